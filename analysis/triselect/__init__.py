@@ -1,0 +1,1 @@
+"""Triangulate ten variable selection methods by bootstrap stability."""

@@ -1,0 +1,54 @@
+"""What a selection method provides, so that tuning and resampling are written once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from triselect.arrays import Floats, Mask
+from triselect.methods.sample import Sample
+
+if TYPE_CHECKING:
+    from triselect.methods.tuning import Tuner
+
+
+@dataclass
+class Models:
+    """Fits at consecutive points of a grid, on the scale of `Sample.z`.
+
+    A method that is not linear in the columns overrides `predict` and `selected`.
+    """
+
+    coef: Floats  # model x column
+    intercept: Floats
+    notes: dict[int, str] = field(default_factory=dict)  # by model: what a reader should know
+
+    def predict(self, z: Floats) -> Floats:
+        """The linear predictor, row x model."""
+        return z @ self.coef.T + self.intercept
+
+    def selected(self) -> Mask:
+        return self.coef != 0
+
+
+@dataclass
+class Branch:
+    """One hyperparameter's grid, simplest model first, with the others held at `fixed`.
+
+    `walk(sample)` yields the fits along the grid in blocks, of the same lengths for every fold.
+    It is lazy, so the tuner pays nothing for the end of a grid that it does not reach.
+    """
+
+    walk: Callable[[Sample], Iterator[Models]]
+    name: str = ""
+    grid: Floats = field(default_factory=lambda: np.zeros(1))
+    fixed: dict[str, float] = field(default_factory=dict)
+
+
+class Method(Protocol):
+    """A frozen dataclass of options. A method with nothing to tune has one one-point branch."""
+
+    def branches(self, tuner: Tuner) -> Iterable[Branch]: ...

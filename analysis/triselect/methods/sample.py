@@ -1,0 +1,147 @@
+"""The weighted rows that a method is fitted to, and their cross-products.
+
+A bootstrap resample, a training fold and a subsample are all weights on one standardised matrix.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from triselect.arrays import Floats, Ints, Mask
+
+# Standardised columns have variance 1, so a fold's variance below this is rounding error.
+CONSTANT = 1e-10
+
+
+@dataclass(eq=False)
+class Sample:
+    """Distinct rows with their multiplicities. Build one with `Sample.of`."""
+
+    z: Floats  # row x column, standardised on the whole sample; constant columns are zero
+    y: Floats  # the outcome in its own units, or 0/1
+    w: Floats  # copies of each row; a training fold has zeros on its held-out rows
+    binary: bool
+    forced: Mask  # columns that stay in every model, unpenalised
+    term: Ints  # columns with one number are one factor or polynomial
+    unit: Ints  # rows with one number (a cluster) are never separated
+    centre: Floats  # z = (x - centre) / spread
+    spread: Floats
+    whole: Sample | None = None  # for a training fold, the sample that it was cut from
+    held: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @classmethod
+    def of(
+        cls,
+        x: Floats,
+        y: Floats,
+        weights: Floats | None = None,
+        *,
+        binary: bool = False,
+        forced: Mask | None = None,
+        term: Ints | None = None,
+        unit: Ints | None = None,
+    ) -> Sample:
+        """Standardise `x`, keeping the rows that have weight."""
+        n, p = x.shape
+        w = np.ones(n) if weights is None else np.asarray(weights, float)
+        rows = np.flatnonzero(w)
+        z, w = np.ascontiguousarray(np.asarray(x, float)[rows]), w[rows]
+        # Subtracting a row first makes constant columns exactly zero, whatever their offset.
+        origin = z[0].copy()
+        z -= origin
+        shift = w @ z / w.sum()
+        z -= shift
+        spread = np.sqrt(np.einsum("i,ij,ij->j", w, z, z) / w.sum())
+        spread[spread == 0] = 1.0
+        z /= spread
+        return cls(
+            z,
+            np.asarray(y, float)[rows],
+            w,
+            binary,
+            np.zeros(p, bool) if forced is None else np.asarray(forced, bool),
+            np.arange(p) if term is None else np.asarray(term, np.int64),
+            rows if unit is None else np.asarray(unit, np.int64)[rows],
+            origin + shift,
+            spread,
+        )
+
+    def without(self, held: Ints) -> Sample:
+        """The training fold that leaves out these rows. It shares `z`."""
+        w = self.w.copy()
+        w[held] = 0.0
+        return replace(self, w=w, whole=self, held=held)
+
+    def standardise(self, x: Floats) -> Floats:
+        """Put new rows on the scale of `z`."""
+        return (x - self.centre) / self.spread
+
+    @cached_property
+    def n(self) -> float:
+        return float(self.w.sum())
+
+    @cached_property
+    def distinct(self) -> int:
+        return int(np.count_nonzero(self.w))
+
+    @cached_property
+    def zt(self) -> Floats:
+        """`z` with each column contiguous."""
+        return np.ascontiguousarray(self.z.T) if self.whole is None else self.whole.zt
+
+    @cached_property
+    def held_z(self) -> Floats:
+        return self.z[self.held]
+
+    @cached_property
+    def y_mean(self) -> float:
+        return float(self.w @ self.y / self.n)
+
+    @cached_property
+    def y_scale(self) -> float:
+        """The outcome's standard deviation, with divisor n."""
+        return float(np.sqrt(self.w @ (self.y - self.y_mean) ** 2 / self.n))
+
+    @cached_property
+    def mean(self) -> Floats:
+        """Column means of `z` under these weights."""
+        if self.whole is None:
+            return np.zeros(self.z.shape[1])
+        return -(self.whole.w[self.held] @ self.held_z) / self.n
+
+    @cached_property
+    def inverse_scale(self) -> Floats:
+        """One over each column's standard deviation under these weights; zero if constant."""
+        if self.whole is None:
+            return self.z.any(axis=0).astype(float)
+        held = self.whole.w[self.held] @ self.held_z**2
+        variance = (self.whole.n * self.whole.inverse_scale - held) / self.n - self.mean**2
+        return (variance > CONSTANT) / np.sqrt(np.maximum(variance, CONSTANT))
+
+    @cached_property
+    def gram(self) -> Floats:
+        """Correlations between columns, p x p. A fold gets its own by subtraction."""
+        if self.whole is None:
+            rows = self.z * np.sqrt(self.w / self.n)[:, None]
+            return rows.T @ rows
+        held = self.held_z * np.sqrt(self.whole.w[self.held] / self.whole.n)[:, None]
+        rows = np.vstack([held, self.mean * np.sqrt(self.n / self.whole.n)])
+        gram = rows.T @ rows
+        np.subtract(self.whole.gram, gram, out=gram)
+        factor = self.inverse_scale * np.sqrt(self.whole.n / self.n)
+        gram *= factor
+        gram *= factor[:, None]
+        return gram
+
+    @cached_property
+    def xty(self) -> Floats:
+        """Covariance of the outcome with each column, restandardised as in `gram`."""
+        if self.whole is None:
+            return self.w * (self.y - self.y_mean) @ self.z / self.n
+        whole = self.whole
+        held = whole.w[self.held] * (self.y[self.held] - whole.y_mean) @ self.held_z
+        shift = self.mean * (self.y_mean - whole.y_mean)
+        return ((whole.n * whole.xty - held) / self.n - shift) * self.inverse_scale
