@@ -1,0 +1,227 @@
+"""Multivariate adaptive regression splines (Friedman 1991), following R's earth.
+
+The forward pass repeatedly adds the pair B·(x - t)+ and B·(t - x)+, or the single term B·x, that
+lowers the residual sum of squares most, where B is a term already in the model. The pruning pass
+removes terms one by one, and keeps the size up to `nprune` with the least
+
+    GCV = RSS / (n (1 - C/n)²),  C = terms + penalty · (terms - 1) / 2.
+
+Departures from earth:
+
+- Columns are standardised, turned so that their long tail points up, shifted to start at zero and
+  put in an order of their own. Units, signs, offsets and column order then change nothing.
+- Every parent is searched at every step (earth's `fast.k = 0`), as far as memory allows.
+- The forward pass is lengthened only for the caps that need it; see `Mars.staged`.
+- A column has at most 255 knots under each parent, which matters from about 2,500 rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from triselect.arrays import Floats, Ints, Mask
+from triselect.errors import StudyError
+from triselect.methods import mars_kernels as kernels
+from triselect.methods.protocol import Branch, Models
+from triselect.methods.regression import SEPARATION, regress
+from triselect.methods.sample import Sample
+
+if TYPE_CHECKING:
+    from triselect.methods.tuning import Tuner
+
+# Caps up to the first number are pruned from a forward pass of at most the second number of steps.
+STAGES = ((16, 20), (40, 50))
+CAPS_PER_BLOCK = 4
+PARENT_BYTES = 2**28  # later terms do not become parents once this is used, if there are enough
+ENOUGH_PARENTS = 20  # as many as earth searches in a step
+
+
+@dataclass(frozen=True)
+class Mars:
+    """MARS, tuned on the degree and on `nprune`: the most terms, counting the intercept.
+
+    With `staged`, small caps are pruned from a forward pass of about twice their size, as Friedman
+    advises. Without it, every cap is pruned from a pass of earth's default length.
+    """
+
+    degrees: tuple[int, ...] = (1, 2)
+    staged: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.degrees or not set(self.degrees) <= {1, 2}:
+            raise StudyError(f"MARS fits degrees 1 and 2, not {self.degrees}.")
+
+    def branches(self, tuner: Tuner) -> Iterator[Branch]:
+        columns = Columns.canonical(tuner.sample.z)
+        steps = min(100, max(10, tuner.sample.z.shape[1]))
+        largest = min(2 * steps + 1, tuner.sample.distinct)
+        stages = [stage for stage in STAGES if self.staged and stage[1] < steps]
+        for degree in sorted(self.degrees):
+            walk = partial(_walk, columns, degree, [*stages, (largest, steps)], largest)
+            yield Branch(walk, "nprune", np.arange(1.0, largest + 1), {"degree": degree})
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The covariates as the kernels see them: `x = z[:, source] * sign - origin`."""
+
+    x: Floats
+    source: Ints
+    sign: Floats
+    origin: Floats
+    order: kernels.Rows  # rows by falling value, for the leading columns: those that can have knots
+
+    @classmethod
+    def of(cls, z: Floats, source: Ints, sign: Floats, origin: Floats) -> Columns:
+        """Move the columns with more than two values to the front, and sort their rows."""
+        curved = ((z > z.min(axis=0)) & (z < z.max(axis=0))).any(axis=0)
+        source = source[np.argsort(~curved[source], kind="stable")]
+        x = z.take(source, axis=1)
+        x *= sign[source]
+        x -= origin[source]
+        order = np.empty((curved.sum(), len(x)), np.uint32)
+        for j, rows in enumerate(order):
+            rows[:] = np.argsort(x[:, j], kind="stable")[::-1]
+        return cls(x, source, sign[source], origin[source], order)
+
+    @classmethod
+    def canonical(cls, z: Floats) -> Columns:
+        """The same `x` whatever the columns' signs and order."""
+        # An arbitrary contrast of the rows settles ties without favouring a column in every
+        # resample, and without looking at the outcome.
+        probe = np.cos(np.arange(len(z)) ** 2) @ z
+        skew = np.einsum("ij,ij,ij->j", z, z, z) / len(z)
+        sign = np.where(np.where(np.abs(skew) > 1e-6, skew, probe) < 0, -1.0, 1.0)
+        origin = np.where(sign > 0, z.min(axis=0), -z.max(axis=0))
+        return cls.of(z, np.argsort((probe * sign).round(8), kind="stable"), sign, origin)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The terms of a forward pass, and the best subset of each size."""
+
+    column: Ints  # term x factor, indexing `Columns.x`
+    kind: Ints
+    knot: Floats
+    coef: Floats  # size x term; the first size has only the intercept and the forced terms
+    rss: Floats
+    gcv: Floats
+    cut_short: bool  # more steps would have added terms
+
+    @classmethod
+    def of(cls, columns: Columns, sample: Sample, degree: int, steps: int) -> Fit:
+        x, root, penalty = columns.x, np.sqrt(sample.w), degree + 1.0
+        copies = np.ceil(sample.w).astype(np.int64)
+        # A parent holds a byte a row, and 40 a knot, for each column.
+        size = x.shape[1] * (len(x) + 40 * min(copies.sum() // 5 + 1, kernels.MAX_KNOTS))
+        # Of forced columns that are aliased, the later ones go, as in the other methods.
+        forced = np.argsort(columns.source)[sample.forced]
+        column, kind, knot, recipe, effect, rss, fixed, cut_short = kernels.forward(
+            x,
+            kernels.repeat_rows(columns.order, copies),
+            root * (sample.y - sample.y_mean),
+            root,
+            copies,
+            forced,
+            steps if np.ptp(sample.y[copies > 0]) else 0,
+            1 if degree == 1 else int(max(ENOUGH_PARENTS, PARENT_BYTES // size)) + len(forced),
+            penalty,
+        )
+        coef, least = kernels.prune(recipe, effect, rss, fixed)
+        coef[:, 0] += sample.y_mean
+        gcv = [kernels.gcv(r, sample.n, fixed + k, fixed, penalty) for k, r in enumerate(least)]
+        return cls(column, kind, knot, coef, least, np.array(gcv), cut_short)
+
+    def best(self, cap: int) -> int:
+        """The row of `coef` that GCV prefers among those of at most `cap` terms."""
+        return int(self.gcv[:cap].argmin())
+
+    def values(self, x: Floats) -> Floats:
+        """Term x row."""
+        return kernels.evaluate(x, self.column, self.kind, self.knot)
+
+
+class Splines(Models):
+    """Pruned models of one forward pass. `coef` is each column's average slope over the sample."""
+
+    def __init__(
+        self, columns: Columns, sample: Sample, fit: Fit, rows: list[int], logistic: _Logistic
+    ) -> None:
+        self.columns, self.sample, self.fit = columns, sample, fit
+        self.term_coef, self.notes = fit.coef[rows], {}
+        if sample.binary:
+            for model, row in enumerate(rows):
+                self.term_coef[model], converged = logistic.refit(row)
+                if not converged:
+                    self.notes[model] = SEPARATION
+
+    def predict(self, z: Floats) -> Floats:
+        x = z.take(self.columns.source, axis=1) * self.columns.sign - self.columns.origin
+        return (self.term_coef @ self.fit.values(x)).T
+
+    def selected(self) -> Mask:
+        return self._by_column(self.term_coef != 0, self.fit.kind != kernels.ABSENT) > 0
+
+    @cached_property
+    def coef(self) -> Floats:  # type: ignore[override]
+        fit, x = self.fit, self.columns.x
+        w, slopes = self.sample.w / self.sample.n, np.empty(fit.kind.shape)
+        for f, kind in enumerate(fit.kind.T):
+            other = kernels.evaluate(x, fit.column, fit.kind * (np.arange(2) != f), fit.knot)
+            rising = np.heaviside(kind * (x[:, fit.column[:, f]] - fit.knot[:, f]), 0.5)
+            rising[:, kind == kernels.LINEAR] = 1.0
+            slopes[:, f] = np.sign(kind) * ((rising.T * other) @ w)
+        return self._by_column(self.term_coef, slopes * self.columns.sign[fit.column])
+
+    @cached_property
+    def intercept(self) -> Floats:  # type: ignore[override]
+        """Makes the line with the average slopes pass through the average prediction."""
+        sample = self.sample
+        return sample.w @ self.predict(sample.z) / sample.n - self.coef @ sample.mean
+
+    def _by_column(self, by_term: Floats | Mask, by_factor: Floats | Mask) -> Floats:
+        """Sum (model x term) times (term x factor) into the columns that the factors use."""
+        share = np.zeros((len(by_factor), len(self.columns.source)))
+        terms = np.arange(len(by_factor))[:, None]
+        np.add.at(share, (terms, self.columns.source[self.fit.column]), by_factor)
+        return by_term @ share
+
+
+def _walk(
+    columns: Columns, degree: int, stages: list[tuple[int, int]], largest: int, sample: Sample
+) -> Iterator[Models]:
+    fit, done = None, 0
+    for last, steps in stages:
+        # A longer pass is of use only if the last one was cut short and GCV wants more terms.
+        if fit is None or (fit.cut_short and fit.gcv.argmin() >= done):
+            fit = Fit.of(columns, sample, degree, steps)
+            logistic = _Logistic(columns, sample, fit)
+        caps = range(done + 1, min(last, largest) + 1)
+        for start in range(0, len(caps), CAPS_PER_BLOCK):
+            rows = [fit.best(cap) for cap in caps[start : start + CAPS_PER_BLOCK]]
+            yield Splines(columns, sample, fit, rows, logistic)
+        done = last
+        if done >= largest:
+            return
+
+
+class _Logistic:
+    """Logistic refits of the pruned models, as earth's `glm` option makes them."""
+
+    def __init__(self, columns: Columns, sample: Sample, fit: Fit) -> None:
+        self.columns, self.sample, self.fit = columns, sample, fit
+        self.row, self.coef, self.converged = -1, np.zeros(fit.coef.shape[1]), False
+
+    def refit(self, row: int) -> tuple[Floats, bool]:
+        if row != self.row:  # neighbouring caps often share a model
+            terms = np.flatnonzero(self.fit.coef[row, 1:]) + 1
+            values = self.fit.values(self.columns.x)[terms].T
+            model = regress(values, self.sample.y, self.sample.w, True)
+            self.row, self.coef, self.converged = row, np.zeros_like(self.coef), model.converged
+            self.coef[0], self.coef[terms] = model.intercept, model.coef
+        return self.coef, self.converged
