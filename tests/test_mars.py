@@ -7,7 +7,6 @@ import pytest
 import statsmodels.api as sm
 from reference_values import cases, xy
 from triselect.errors import StudyError
-from triselect.methods import mars
 from triselect.methods.mars import Columns, Fit, Mars
 from triselect.methods.regression import SEPARATION
 from triselect.methods.sample import Sample
@@ -18,10 +17,10 @@ def as_given(x):
     return Columns.of(x, np.arange(p), np.ones(p), np.zeros(p))
 
 
-def block_at(sample, cap, degree=2, method=None):
+def block_at(sample, cap, degree=2):
     """The block of models that holds this cap, and its place there."""
     whole = SimpleNamespace(sample=sample.whole or sample)
-    (branch,) = (method or Mars((degree,))).branches(whole)
+    (branch,) = Mars((degree,)).branches(whole)
     for block in branch.walk(sample):
         if cap <= len(block.term_coef):
             return block, cap - 1
@@ -56,7 +55,7 @@ def test_matches_earth(case):
     ]
     np.testing.assert_allclose(fit.rss, case["rss_per_size"], rtol=1e-7)
     np.testing.assert_allclose(fit.gcv, np.array(case["gcv_per_size"], float), rtol=1e-7)
-    coef = fit.coef[fit.best(case["nk"])]
+    coef = fit.coef[fit.best(case["nk"])[-1]]
     assert list(np.flatnonzero(coef) + 1) == sorted(case["selected"])
     np.testing.assert_allclose(coef[np.array(case["selected"]) - 1], case["coef"], rtol=1e-7)
 
@@ -178,11 +177,10 @@ def test_small_and_degenerate_samples_walk_the_whole_grid(n, p, outcome):
         assert blocks[-1].selected()[-1, 0] == (outcome != "constant" and n > 2)
 
 
-def test_forward_pass_grows_for_many_true_effects():
+def test_finds_sixty_true_effects():
     rng = np.random.default_rng(0)
     x = (rng.random((600, 120)) < 0.4).astype(float)
     y = x[:, :60].sum(axis=1) + rng.normal(size=600) / 4
-    assert mars.STAGES[-1][1] < 60
     assert list(np.flatnonzero(fitted(Sample.of(x, y), 61, degree=1)[1])) == list(range(60))
 
 

@@ -11,7 +11,6 @@ Departures from earth:
 - Columns are standardised, turned so that their long tail points up, shifted to start at zero and
   put in an order of their own. Units, signs, offsets and column order then change nothing.
 - Every parent is searched at every step (earth's `fast.k = 0`), as far as memory allows.
-- The forward pass is lengthened only for the caps that need it; see `Mars.staged`.
 - A column has at most 255 knots under each parent, which matters from about 2,500 rows.
 """
 
@@ -34,23 +33,16 @@ from triselect.methods.sample import Sample
 if TYPE_CHECKING:
     from triselect.methods.tuning import Tuner
 
-# Caps up to the first number are pruned from a forward pass of at most the second number of steps.
-STAGES = ((16, 20), (40, 50))
-CAPS_PER_BLOCK = 4
+LOGISTIC_BLOCK = 8  # caps refitted at a time; least-squares models all come with the pruning
 PARENT_BYTES = 2**28  # later terms do not become parents once this is used, if there are enough
 ENOUGH_PARENTS = 20  # as many as earth searches in a step
 
 
 @dataclass(frozen=True)
 class Mars:
-    """MARS, tuned on the degree and on `nprune`: the most terms, counting the intercept.
-
-    With `staged`, small caps are pruned from a forward pass of about twice their size, as Friedman
-    advises. Without it, every cap is pruned from a pass of earth's default length.
-    """
+    """MARS, tuned on the degree and on `nprune`: the most terms, counting the intercept."""
 
     degrees: tuple[int, ...] = (1, 2)
-    staged: bool = True
 
     def __post_init__(self) -> None:
         if not self.degrees or not set(self.degrees) <= {1, 2}:
@@ -58,12 +50,31 @@ class Mars:
 
     def branches(self, tuner: Tuner) -> Iterator[Branch]:
         columns = Columns.canonical(tuner.sample.z)
-        steps = min(100, max(10, tuner.sample.z.shape[1]))
-        largest = min(2 * steps + 1, tuner.sample.distinct)
-        stages = [stage for stage in STAGES if self.staged and stage[1] < steps]
+        steps = min(100, max(10, tuner.sample.z.shape[1]))  # earth's default, two terms a step
+        caps = np.arange(1.0, min(2 * steps + 1, tuner.sample.distinct) + 1)
         for degree in sorted(self.degrees):
-            walk = partial(_walk, columns, degree, [*stages, (largest, steps)], largest)
-            yield Branch(walk, "nprune", np.arange(1.0, largest + 1), {"degree": degree})
+            walk = partial(_walk, columns, degree, steps, len(caps))
+            yield Branch(walk, "nprune", caps, {"degree": degree})
+
+
+def _walk(columns: Columns, degree: int, steps: int, caps: int, sample: Sample) -> Iterator[Models]:
+    fit = Fit.of(columns, sample, degree, steps)
+    best = fit.best(caps)
+    if not sample.binary:
+        yield Splines(columns, sample, fit, fit.coef[best], {})
+        return
+    # As with earth's glm option, the terms are chosen by least squares and then refitted.
+    coef, separated = np.zeros_like(fit.coef), set()
+    for start in range(0, caps, LOGISTIC_BLOCK):
+        rows = best[start : start + LOGISTIC_BLOCK]
+        for row in np.unique(rows[rows >= start]):  # smaller models are already refitted
+            terms = np.flatnonzero(fit.coef[row, 1:]) + 1
+            model = regress(fit.values(columns.x, terms).T, sample.y, sample.w, True)
+            coef[row, 0], coef[row, terms] = model.intercept, model.coef
+            if not model.converged:
+                separated.add(row)
+        notes = {model: SEPARATION for model, row in enumerate(rows) if row in separated}
+        yield Splines(columns, sample, fit, coef[rows], notes)
 
 
 @dataclass(frozen=True)
@@ -111,7 +122,6 @@ class Fit:
     coef: Floats  # size x term; the first size has only the intercept and the forced terms
     rss: Floats
     gcv: Floats
-    cut_short: bool  # more steps would have added terms
 
     @classmethod
     def of(cls, columns: Columns, sample: Sample, degree: int, steps: int) -> Fit:
@@ -121,7 +131,7 @@ class Fit:
         size = x.shape[1] * (len(x) + 40 * min(copies.sum() // 5 + 1, kernels.MAX_KNOTS))
         # Of forced columns that are aliased, the later ones go, as in the other methods.
         forced = np.argsort(columns.source)[sample.forced]
-        column, kind, knot, recipe, effect, rss, fixed, cut_short = kernels.forward(
+        column, kind, knot, recipe, effect, rss, fixed = kernels.forward(
             x,
             kernels.repeat_rows(columns.order, copies),
             root * (sample.y - sample.y_mean),
@@ -135,34 +145,33 @@ class Fit:
         coef, least = kernels.prune(recipe, effect, rss, fixed)
         coef[:, 0] += sample.y_mean
         gcv = [kernels.gcv(r, sample.n, fixed + k, fixed, penalty) for k, r in enumerate(least)]
-        return cls(column, kind, knot, coef, least, np.array(gcv), cut_short)
+        return cls(column, kind, knot, coef, least, np.array(gcv))
 
-    def best(self, cap: int) -> int:
-        """The row of `coef` that GCV prefers among those of at most `cap` terms."""
-        return int(self.gcv[:cap].argmin())
+    def best(self, caps: int) -> Ints:
+        """For each cap on size from 1 up, the row of `coef` that GCV prefers."""
+        lowest = np.minimum.accumulate(self.gcv)
+        first = np.searchsorted(-lowest, -lowest)
+        return first[np.minimum(np.arange(caps), len(first) - 1)]
 
-    def values(self, x: Floats) -> Floats:
+    def values(self, x: Floats, terms: Ints | slice = slice(None)) -> Floats:
         """Term x row."""
-        return kernels.evaluate(x, self.column, self.kind, self.knot)
+        return kernels.evaluate(x, self.column[terms], self.kind[terms], self.knot[terms])
 
 
 class Splines(Models):
     """Pruned models of one forward pass. `coef` is each column's average slope over the sample."""
 
     def __init__(
-        self, columns: Columns, sample: Sample, fit: Fit, rows: list[int], logistic: _Logistic
+        self, columns: Columns, sample: Sample, fit: Fit, term_coef: Floats, notes: dict[int, str]
     ) -> None:
         self.columns, self.sample, self.fit = columns, sample, fit
-        self.term_coef, self.notes = fit.coef[rows], {}
-        if sample.binary:
-            for model, row in enumerate(rows):
-                self.term_coef[model], converged = logistic.refit(row)
-                if not converged:
-                    self.notes[model] = SEPARATION
+        self.term_coef, self.notes = term_coef, notes
 
     def predict(self, z: Floats) -> Floats:
-        x = z.take(self.columns.source, axis=1) * self.columns.sign - self.columns.origin
-        return (self.term_coef @ self.fit.values(x)).T
+        columns, fit, used = self.columns, self.fit, self.fit.column.ravel()
+        x = z.take(columns.source[used], axis=1) * columns.sign[used] - columns.origin[used]
+        in_order = np.arange(len(used)).reshape(-1, 2)
+        return (self.term_coef @ kernels.evaluate(x, in_order, fit.kind, fit.knot)).T
 
     def selected(self) -> Mask:
         return self._by_column(self.term_coef != 0, self.fit.kind != kernels.ABSENT) > 0
@@ -180,9 +189,8 @@ class Splines(Models):
 
     @cached_property
     def intercept(self) -> Floats:  # type: ignore[override]
-        """Makes the line with the average slopes pass through the average prediction."""
-        sample = self.sample
-        return sample.w @ self.predict(sample.z) / sample.n - self.coef @ sample.mean
+        """The average prediction, which the line of average slopes has at the column means."""
+        return self.term_coef @ (self.fit.values(self.columns.x) @ self.sample.w) / self.sample.n
 
     def _by_column(self, by_term: Floats | Mask, by_factor: Floats | Mask) -> Floats:
         """Sum (model x term) times (term x factor) into the columns that the factors use."""
@@ -190,38 +198,3 @@ class Splines(Models):
         terms = np.arange(len(by_factor))[:, None]
         np.add.at(share, (terms, self.columns.source[self.fit.column]), by_factor)
         return by_term @ share
-
-
-def _walk(
-    columns: Columns, degree: int, stages: list[tuple[int, int]], largest: int, sample: Sample
-) -> Iterator[Models]:
-    fit, done = None, 0
-    for last, steps in stages:
-        # A longer pass is of use only if the last one was cut short and GCV wants more terms.
-        if fit is None or (fit.cut_short and fit.gcv.argmin() >= done):
-            fit = Fit.of(columns, sample, degree, steps)
-            logistic = _Logistic(columns, sample, fit)
-        caps = range(done + 1, min(last, largest) + 1)
-        for start in range(0, len(caps), CAPS_PER_BLOCK):
-            rows = [fit.best(cap) for cap in caps[start : start + CAPS_PER_BLOCK]]
-            yield Splines(columns, sample, fit, rows, logistic)
-        done = last
-        if done >= largest:
-            return
-
-
-class _Logistic:
-    """Logistic refits of the pruned models, as earth's `glm` option makes them."""
-
-    def __init__(self, columns: Columns, sample: Sample, fit: Fit) -> None:
-        self.columns, self.sample, self.fit = columns, sample, fit
-        self.row, self.coef, self.converged = -1, np.zeros(fit.coef.shape[1]), False
-
-    def refit(self, row: int) -> tuple[Floats, bool]:
-        if row != self.row:  # neighbouring caps often share a model
-            terms = np.flatnonzero(self.fit.coef[row, 1:]) + 1
-            values = self.fit.values(self.columns.x)[terms].T
-            model = regress(values, self.sample.y, self.sample.w, True)
-            self.row, self.coef, self.converged = row, np.zeros_like(self.coef), model.converged
-            self.coef[0], self.coef[terms] = model.intercept, model.coef
-        return self.coef, self.converged

@@ -274,11 +274,11 @@ def gcv(rss: float, n: float, size: int, fixed: int, penalty: float) -> float:
 @kernel
 def forward(x: Floats, order: Rows, y: Floats, root: Floats, copies: Ints, forced: Ints,
             steps: int, max_parents: int, penalty: float,
-            ) -> tuple[Ints, Ints, Floats, Floats, Floats, float, int, bool]:  # fmt: skip
+            ) -> tuple[Ints, Ints, Floats, Floats, Floats, float, int]:  # fmt: skip
     """Grow the terms. `y` is centred and, like the basis, multiplied by the `root` weights.
 
     Returns the terms' columns, kinds and knots; each basis vector as a combination of terms, and
-    its effect; the RSS; the number of fixed terms; and whether it was `steps` that ended the pass.
+    its effect; the RSS; and the number of fixed terms: the intercept and the forced columns.
     """
     room, n = 1 + len(forced) + 2 * steps, _dot(root, root)
     column, kind = np.zeros((room, 2), np.int64), np.zeros((room, 2), np.int64)
@@ -295,7 +295,6 @@ def forward(x: Floats, order: Rows, y: Floats, root: Floats, copies: Ints, force
         additions.append((0, j, LINEAR, 0.0))
     size, fixed, offered, searched = zero, zero, zero + 1, zero
     rss = total = _dot(y, y)
-    cut_short = False
     for step in range(steps + 1):
         seen, gain = size, 0.0
         for source, j, sign, t in additions:
@@ -320,7 +319,6 @@ def forward(x: Floats, order: Rows, y: Floats, root: Floats, copies: Ints, force
             break
         rss = left
         if rss <= THRESHOLD * total or step == steps:
-            cut_short = step > 0 and rss > THRESHOLD * total
             break
 
         # As in earth, every step takes two slots, and a term cannot be a parent until the number
@@ -344,7 +342,7 @@ def forward(x: Floats, order: Rows, y: Floats, root: Floats, copies: Ints, force
                 if k >= 0 and new:
                     additions.append((parent.term, j, BELOW, t))
         searched = len(parents)
-    return column[:size], kind[:size], knot[:size], recipe, effect[:size], rss, fixed, cut_short
+    return column[:size], kind[:size], knot[:size], recipe, effect[:size], rss, fixed
 
 
 @kernel
