@@ -85,7 +85,8 @@ class Columns:
     source: Ints
     sign: Floats
     origin: Floats
-    order: kernels.Rows  # rows by falling value, for the leading columns: those that can have knots
+    xt: Floats  # the leading columns, which are those that can have knots, each contiguous
+    order: kernels.Rows  # their rows by falling value
 
     @classmethod
     def of(cls, z: Floats, source: Ints, sign: Floats, origin: Floats) -> Columns:
@@ -95,10 +96,11 @@ class Columns:
         x = z.take(source, axis=1)
         x *= sign[source]
         x -= origin[source]
-        order = np.empty((curved.sum(), len(x)), np.uint32)
-        for j, rows in enumerate(order):
-            rows[:] = np.argsort(x[:, j], kind="stable")[::-1]
-        return cls(x, source, sign[source], origin[source], order)
+        xt = np.ascontiguousarray(x[:, : curved.sum()].T)
+        order = np.empty(xt.shape, np.uint32)
+        for rows, values in zip(order, xt, strict=True):
+            rows[:] = values.argsort(kind="stable")[::-1]
+        return cls(x, source, sign[source], origin[source], xt, order)
 
     @classmethod
     def canonical(cls, z: Floats) -> Columns:
@@ -133,6 +135,7 @@ class Fit:
         forced = np.argsort(columns.source)[sample.forced]
         column, kind, knot, recipe, effect, rss, fixed = kernels.forward(
             x,
+            columns.xt,
             kernels.repeat_rows(columns.order, copies),
             root * (sample.y - sample.y_mean),
             root,

@@ -6,9 +6,12 @@ unexplained. A step therefore projects the candidates on its one or two new vect
 projections of all of a column's hinges come from one histogram over the gaps between its knots.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from triselect.arrays import Floats, Ints, kernel
@@ -18,7 +21,6 @@ BELOW, ABSENT, ABOVE, LINEAR = -1, 0, 1, 2
 MAX_KNOTS = 255  # so that a row's place among a column's knots fits a byte
 THRESHOLD = 1e-3  # the least gain in R² that is worth a step
 TIE = 1 - 1e-9  # gains this close are equal, so that rounding error never picks the winner
-BLOCK = 64  # columns whose histograms stay in cache together
 
 Rows = NDArray[np.uint32]
 
@@ -72,10 +74,10 @@ def repeat_rows(order: Rows, copies: Ints) -> Rows:
 
 @kernel
 def _place_knots(
-    x: Floats, order: Rows, value: Floats, copies: Ints, interaction: bool
+    xt: Floats, p: int, order: Rows, value: Floats, copies: Ints, interaction: bool
 ) -> tuple[Floats, NDArray[np.uint8]]:
     """Friedman's spacing: no knot near either end, and a minimum span between knots."""
-    (curved, n), p = order.shape, x.shape[1]
+    curved, n = order.shape
     support = 0
     for i in range(len(value)):
         support += copies[i] * (value[i] > 0)
@@ -84,14 +86,14 @@ def _place_knots(
     inner = n - 2 * end
     first = end + (max(inner, 0) if inner <= span else inner % span or span) // 2
     knots = np.full((max((min(support, n - end) - first) // span + 1, 0), curved), np.nan)
-    gaps = np.empty((curved if len(knots) else 0, len(x)), np.uint8)
+    gaps = np.empty((curved if len(knots) else 0, len(value)), np.uint8)
     for j in range(len(gaps)):
-        rows, gap = order[j], gaps[j]
+        x, rows, gap = xt[j], order[j], gaps[j]
         top = 0
         while value[rows[top]] == 0:
             top += 1
         start = top  # hinges are zero throughout until the knot falls below the top value
-        while start + 1 < n and x[rows[start + 1], j] == x[rows[top], j]:
+        while start + 1 < n and x[rows[start + 1]] == x[rows[top]]:
             start += 1
         placed, wait = 0, first
         for at in range(top, n):
@@ -100,56 +102,42 @@ def _place_knots(
             if wait == 0:
                 wait = span
                 if at + 1 < n - end:
-                    t = x[rows[at + 1], j]
+                    t = x[rows[at + 1]]
                     if placed == 0 or t < knots[placed - 1, j]:
                         knots[placed, j] = t
                         placed += 1
     return knots, gaps
 
 
-@kernel
-def _project(x: Floats, parent: Parent, vector: Floats, linear: Floats, sums: Floats) -> None:
-    """Multiply `vector` with the linear candidates, and with the hinges into `sums[0]`."""
-    rows, value, knots, gaps = parent.rows, parent.value, parent.knots, parent.gaps
-    linear[:] = 0.0
-    whole = len(rows) - len(rows) % 4
-    for at in range(0, whole, 4):
-        a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
-        va, vb = vector[a] * value[a], vector[b] * value[b]
-        vc, vd = vector[c] * value[c], vector[d] * value[d]
-        for j in range(len(linear)):
-            linear[j] += va * x[a, j] + vb * x[b, j] + vc * x[c, j] + vd * x[d, j]
-    for i in rows[whole:]:
-        v = vector[i] * value[i]
-        for j in range(len(linear)):
-            linear[j] += v * x[i, j]
+@intrinsic
+def _tally(_: Any, sums: Any, gap: Any, weights: Any, at: Any, x: Any) -> Any:
+    """`sums[gap] += weights[at] * (1, 1, x, x)`. This is most of the work of MARS, and numba
+    would take four instructions where one will do."""
 
-    moment, total = sums[0], sums[1]
-    moment[: len(knots) + 1] = 0.0
-    total[: len(knots) + 1] = 0.0
-    for start in range(0, len(gaps), BLOCK):
-        for i in rows:
-            v = vector[i] * value[i]
-            for u in range(np.uint64(start), np.uint64(min(start + BLOCK, len(gaps)))):
-                gap = gaps[u, i]
-                total[gap, u] += v
-                moment[gap, u] += v * x[i, u]
-    for k in range(len(knots)):
-        above, above_moment = total[k], moment[k]
-        following, following_moment = total[k + 1], moment[k + 1]
-        for j in range(len(gaps)):
-            following[j] += above[j]
-            following_moment[j] += above_moment[j]
-            above_moment[j] -= knots[k, j] * above[j]
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        four = ir.VectorType(ir.DoubleType(), 4)
+
+        def row(k: int) -> Any:
+            data = context.make_array(signature.args[k])(context, builder, args[k]).data
+            return builder.gep(builder.bitcast(data, four.as_pointer()), [args[k + 1]])
+
+        factor = ir.Constant(four, [1.0] * 4)
+        for lane in (2, 3):
+            factor = builder.insert_element(factor, args[4], ir.IntType(32)(lane))
+        product = builder.fmul(builder.load(row(2), align=8), factor)
+        builder.store(builder.fadd(builder.load(row(0), align=8), product), row(0), align=8)
+
+    return numba.void(sums, numba.int64, weights, numba.int64, x), generate
 
 
 @kernel
-def _new_parent(term: int, x: Floats, order: Rows, value: Floats, copies: Ints) -> Parent:
+def _new_parent(
+    term: int, x: Floats, xt: Floats, order: Rows, value: Floats, copies: Ints
+) -> Parent:
     """A parent with the plain sums of squares of its candidates."""
-    knots, gaps = _place_knots(x, order, value, copies, term > 0)
+    knots, gaps = _place_knots(xt, x.shape[1], order, value, copies, term > 0)
     rows, count = np.empty(len(x), np.uint32), 0
-    linear = np.zeros((3, x.shape[1]))
-    sums = np.zeros((len(knots) + 1, len(gaps), 3))
+    linear, hinge = np.zeros((3, x.shape[1])), np.zeros((4, len(knots), len(order)))
     for i in range(len(x)):
         if value[i] != 0:
             rows[count] = i
@@ -157,44 +145,85 @@ def _new_parent(term: int, x: Floats, order: Rows, value: Floats, copies: Ints) 
             square = value[i] ** 2
             for j in range(x.shape[1]):
                 linear[1, j] += square * x[i, j] ** 2
-            for j in range(len(gaps)):
-                sums[gaps[j, i], j, 0] += square
-                sums[gaps[j, i], j, 1] += square * x[i, j]
-                sums[gaps[j, i], j, 2] += square * x[i, j] ** 2
-    hinge = np.zeros((4, len(knots), len(order)))
     for j in range(len(gaps)):
+        sums = np.zeros((len(knots) + 1, 3))
+        for i in rows[:count]:
+            gap, square = gaps[j, i], value[i] ** 2
+            sums[gap, 0] += square
+            sums[gap, 1] += square * xt[j, i]
+            sums[gap, 2] += square * xt[j, i] ** 2
         s0 = s1 = s2 = 0.0
         for k in range(len(knots)):
-            s0, s1, s2, t = s0 + sums[k, j, 0], s1 + sums[k, j, 1], s2 + sums[k, j, 2], knots[k, j]
+            s0, s1, s2, t = s0 + sums[k, 0], s1 + sums[k, 1], s2 + sums[k, 2], knots[k, j]
             hinge[3, k, j] = s2 - t * s1
             hinge[1, k, j] = s2 - t * (2 * s1 - t * s0)
     return Parent(term, rows[:count], value, knots, gaps, linear, hinge)
 
 
 @kernel
-def _catch_up(x: Floats, parent: Parent, y: Floats, basis: Floats, effect: Floats, seen: int,
-              on_linear: Floats, sums: Floats) -> None:  # fmt: skip
+def _take_out(x: Floats, xt: Floats, parent: Parent, first: Floats, second: Floats,
+              share: float, effect: float, second_effect: float, work: Floats) -> None:  # fmt: skip
+    """Take two basis vectors out of the parent's candidates. The first may be y or the second
+    again, which `share` = 0 keeps out of the sums of squares."""
+    rows, knots, gaps, hinge = parent.rows, parent.knots, parent.gaps, parent.hinge
+    weights, on_first, on_second = np.empty((len(rows), 4)), work[0], work[1]
+    for at, i in enumerate(rows):
+        weights[at, 0] = weights[at, 2] = first[i] * parent.value[i]
+        weights[at, 1] = weights[at, 3] = second[i] * parent.value[i]
+
+    on_first[:] = 0.0
+    on_second[:] = 0.0
+    whole = len(rows) - len(rows) % 4
+    for at in range(0, whole, 4):
+        a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        ua, ub, uc, ud = weights[at, 0], weights[at + 1, 0], weights[at + 2, 0], weights[at + 3, 0]
+        va, vb, vc, vd = weights[at, 1], weights[at + 1, 1], weights[at + 2, 1], weights[at + 3, 1]
+        for j in range(len(on_first)):
+            xa, xb, xc, xd = x[a, j], x[b, j], x[c, j], x[d, j]
+            on_first[j] += ua * xa + ub * xb + uc * xc + ud * xd
+            on_second[j] += va * xa + vb * xb + vc * xc + vd * xd
+    for at in range(whole, len(rows)):
+        a, ua, va = rows[at], weights[at, 0], weights[at, 1]
+        for j in range(len(on_first)):
+            on_first[j] += ua * x[a, j]
+            on_second[j] += va * x[a, j]
+    for j in range(len(on_first)):
+        parent.linear[1, j] -= share * on_first[j] ** 2 + on_second[j] ** 2
+        parent.linear[2, j] -= effect * on_first[j] + second_effect * on_second[j]
+
+    sums = np.zeros((len(knots) + 1, 4))
+    for j in range(len(gaps)):
+        for at in range(len(rows)):
+            _tally(sums, gaps[j, rows[at]], weights, at, xt[j, rows[at]])  # type: ignore[call-arg]
+        u0 = v0 = u1 = v1 = 0.0
+        with_first, with_second = share * on_first[j], on_second[j]
+        for k in range(len(knots)):
+            u0, v0, u1, v1 = u0 + sums[k, 0], v0 + sums[k, 1], u1 + sums[k, 2], v1 + sums[k, 3]
+            sums[k, 0] = sums[k, 1] = sums[k, 2] = sums[k, 3] = 0.0
+            u, v = u1 - knots[k, j] * u0, v1 - knots[k, j] * v0
+            hinge[1, k, j] -= share * u * u + v * v
+            hinge[2, k, j] -= effect * u + second_effect * v
+            hinge[3, k, j] -= with_first * u + with_second * v
+
+
+@kernel
+def _catch_up(x: Floats, xt: Floats, parent: Parent, y: Floats, basis: Floats, effect: Floats,
+              seen: int, work: Floats) -> None:  # fmt: skip
     """Take the basis vectors from `seen` onwards out of the parent's candidates."""
-    linear, hinge, on_hinge = parent.linear, parent.hinge, sums[0]
-    # A new parent first needs its products with y, which is treated as vector -1.
-    for m in range(seen if seen else -1, len(basis)):
-        _project(x, parent, y if m < 0 else basis[m], on_linear, sums)
-        share, slope = (0.0, -1.0) if m < 0 else (1.0, effect[m])
-        for j in range(len(on_linear)):
-            linear[1, j] -= share * on_linear[j] ** 2
-            linear[2, j] -= slope * on_linear[j]
+    linear, hinge = parent.linear, parent.hinge
+    if seen == 0:  # start the products with y; the intercept leaves the centred sums of squares
+        _take_out(x, xt, parent, y, basis[0], 0.0, -1.0, effect[0], work)
+        for j in range(linear.shape[1]):
+            linear[0, j] = linear[1, j]
         for k in range(hinge.shape[1]):
-            left, product, cross, on = hinge[1, k], hinge[2, k], hinge[3, k], on_hinge[k]
-            for j in range(len(on)):
-                left[j] -= share * on[j] ** 2
-                product[j] -= slope * on[j]
-                cross[j] -= share * on[j] * on_linear[j]
-        if m == 0:  # after the intercept, what is left is the centred sum of squares
-            for j in range(len(on_linear)):
-                linear[0, j] = linear[1, j]
-            for k in range(hinge.shape[1]):
-                for j in range(hinge.shape[2]):
-                    hinge[0, k, j] = hinge[1, k, j]
+            for j in range(hinge.shape[2]):
+                hinge[0, k, j] = hinge[1, k, j]
+    for m in range(max(seen, 1), len(basis), 2):
+        last = min(m + 1, len(basis) - 1)
+        share = float(last - m)
+        _take_out(
+            x, xt, parent, basis[m], basis[last], share, share * effect[m], effect[last], work
+        )
 
 
 @kernel
@@ -217,8 +246,10 @@ def _search(parent: Parent, own: int, slots: int, limit: float, best: float,
             gains[k, j] = gain if usable else 0.0
         for j in range(hinge.shape[2]):
             top[j] = gains[k, j] if gains[k, j] > top[j] else top[j]
-    winner = -1
-    for j in range(len(top)):
+    winner, contenders = -1, 0
+    for j in range(len(top)):  # most parents have none, and this loop vectorises
+        contenders += top[j] * TIE > best
+    for j in range(len(top) if contenders else 0):
         if top[j] * TIE > best and j != own:
             best, winner = top[j], j
     knot = -1
@@ -272,8 +303,8 @@ def gcv(rss: float, n: float, size: int, fixed: int, penalty: float) -> float:
 
 
 @kernel
-def forward(x: Floats, order: Rows, y: Floats, root: Floats, copies: Ints, forced: Ints,
-            steps: int, max_parents: int, penalty: float,
+def forward(x: Floats, xt: Floats, order: Rows, y: Floats, root: Floats, copies: Ints,
+            forced: Ints, steps: int, max_parents: int, penalty: float,
             ) -> tuple[Ints, Ints, Floats, Floats, Floats, float, int]:  # fmt: skip
     """Grow the terms. `y` is centred and, like the basis, multiplied by the `root` weights.
 
@@ -285,9 +316,9 @@ def forward(x: Floats, order: Rows, y: Floats, root: Floats, copies: Ints, force
     knot, recipe, effect = np.zeros((room, 2)), np.zeros((room, room)), np.zeros(room)
     basis, slot = np.empty((room, len(x))), np.zeros(room, np.int64)
     zero = int(np.int64(0))  # with a literal, numba would compile each callee twice
-    parents = [_new_parent(zero, x, order, root, copies)]
+    parents = [_new_parent(zero, x, xt, order, root, copies)]
     work = np.empty((4, x.shape[1]))
-    sums = np.empty((2, min(order.shape[1], MAX_KNOTS) + 1, len(order)))
+    gains = np.empty((min(order.shape[1], MAX_KNOTS), len(order)))
 
     # The intercept and the forced columns are added as step 0.
     additions = [(0, 0, ABSENT, 0.0)]
@@ -326,15 +357,15 @@ def forward(x: Floats, order: Rows, y: Floats, root: Floats, copies: Ints, force
         while offered < size and slot[offered] < size and len(parents) < max_parents:
             if kind[offered, 1] == ABSENT:
                 value = _weighted(x, column, kind, knot, offered, root)
-                parents.append(_new_parent(offered, x, order, value, copies))
+                parents.append(_new_parent(offered, x, xt, order, value, copies))
             offered += 1
         best, limit = 0.0, min(1.01 * rss, 10 * gain)
         additions.clear()
         for number, parent in enumerate(parents):
             since = seen if number < searched else 0
-            _catch_up(x, parent, y, basis[:size], effect, since, work[0], sums)
+            _catch_up(x, xt, parent, y, basis[:size], effect, since, work)
             own = column[parent.term, 0] if number else -1
-            best, j, k, new = _search(parent, own, 1 + 2 * step, limit, best, work, sums[0])
+            best, j, k, new = _search(parent, own, 1 + 2 * step, limit, best, work, gains)
             if j >= 0:
                 additions.clear()
                 t = parent.knots[k, j] if k >= 0 else 0.0
