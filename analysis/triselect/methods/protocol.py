@@ -26,6 +26,22 @@ class Models:
     intercept: Floats
     notes: dict[int, str] = field(default_factory=dict)  # by model: what a reader should know
 
+    @staticmethod
+    def standardised(
+        sample: Sample, b: Floats, at_means: float | Floats, notes: dict[int, str] | None = None
+    ) -> Models:
+        """From slopes on the sample's own standardised columns, and the fit at their means."""
+        coef = b * sample.inverse_scale
+        return Models(coef, at_means - coef @ sample.mean, notes or {})
+
+    @staticmethod
+    def stack(singles: list[Models]) -> Models:
+        return Models(
+            np.vstack([model.coef for model in singles]),
+            np.concatenate([model.intercept for model in singles]),
+            {i: model.notes[0] for i, model in enumerate(singles) if model.notes},
+        )
+
     def predict(self, z: Floats) -> Floats:
         """The linear predictor, row x model."""
         return z @ self.coef.T + self.intercept

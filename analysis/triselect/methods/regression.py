@@ -48,7 +48,9 @@ def deviance(y: Floats, eta: Floats, binary: bool) -> Floats:
     return 2 * (np.logaddexp(0, eta) - y * eta) if binary else (y - eta) ** 2
 
 
-def regress(x: Floats, y: Floats, w: Floats, binary: bool, start: Floats | None = None) -> Regression:
+def regress(
+    x: Floats, y: Floats, w: Floats, binary: bool, start: Floats | None = None
+) -> Regression:
     """Fit y on an intercept and x with frequency weights; `start` holds initial slopes."""
     rows = np.flatnonzero(w)
     x, y, w = x[rows], y[rows], w[rows]

@@ -14,6 +14,8 @@ from triselect.arrays import Floats, Ints, Mask
 
 # Standardised columns have variance 1, so a fold's variance below this is rounding error.
 CONSTANT = 1e-10
+# Beyond this many cells, a p x p matrix for every fold costs more than working from the rows.
+GRAM_CELLS = 600**2
 
 
 @dataclass(eq=False)
@@ -122,6 +124,17 @@ class Sample:
         return (variance > CONSTANT) / np.sqrt(np.maximum(variance, CONSTANT))
 
     @cached_property
+    def scale(self) -> Floats:
+        inverse = self.inverse_scale
+        return np.divide(1.0, inverse, out=np.zeros_like(inverse), where=inverse > 0)
+
+    @property
+    def has_gram(self) -> bool:
+        """Whether solvers should work from `gram`, or from the rows."""
+        rows, p = self.z.shape
+        return p * p <= GRAM_CELLS or p <= rows
+
+    @cached_property
     def gram(self) -> Floats:
         """Correlations between columns, p x p. A fold gets its own by subtraction."""
         if self.whole is None:
@@ -145,3 +158,22 @@ class Sample:
         held = whole.w[self.held] * (self.y[self.held] - whole.y_mean) @ self.held_z
         shift = self.mean * (self.y_mean - whole.y_mean)
         return ((whole.n * whole.xty - held) / self.n - shift) * self.inverse_scale
+
+    def weighted_rows(self) -> Floats:
+        """The rows in use, restandardised and weighted so that their cross-products are `gram`."""
+        used = self.w > 0
+        rows = self.z[used] - self.mean
+        rows *= self.inverse_scale
+        rows *= np.sqrt(self.w[used] / self.n)[:, None]
+        return rows
+
+    def weighted_outcome(self) -> Floats:
+        used = self.w > 0
+        return (self.y[used] - self.y_mean) * np.sqrt(self.w[used] / self.n)
+
+    def from_rows(self, dual: Floats) -> Floats:
+        """`dual @ weighted_rows()`, without building them."""
+        full = np.zeros((len(dual), len(self.w)))
+        full[:, self.w > 0] = dual
+        full *= np.sqrt(self.w / self.n)
+        return (full @ self.z - full.sum(axis=1)[:, None] * self.mean) * self.inverse_scale

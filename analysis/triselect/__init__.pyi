@@ -1,0 +1,14 @@
+from .errors import StudyError as StudyError
+from .estimators import MARS as MARS
+from .estimators import MCP as MCP
+from .estimators import RBVS as RBVS
+from .estimators import SCAD as SCAD
+from .estimators import AdaptiveElasticNet as AdaptiveElasticNet
+from .estimators import ElasticNet as ElasticNet
+from .estimators import Lasso as Lasso
+from .estimators import Ridge as Ridge
+from .estimators import SparseStep as SparseStep
+from .estimators import Stepwise as Stepwise
+from .inputs.table import read_table as read_table
+from .result import Result as Result
+from .result import triangulate as triangulate

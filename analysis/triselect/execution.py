@@ -1,0 +1,84 @@
+"""Run a plan's resamples here, on local worker processes or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import contextmanager
+from itertools import islice
+
+import loky
+
+from triselect.design import Design
+from triselect.errors import StudyError
+from triselect.resampling import Arrays, Plan
+from triselect.settings import Settings
+
+# Below this much work, starting worker processes costs more than it saves.
+WORTH_WORKERS = 4.0
+Task = tuple[Plan, int]
+Progress = Callable[[str, int, int], None]  # the stage, fits finished, fits in all
+
+
+def seconds_per_fit(design: Design) -> float:
+    """Rough CPU seconds for all ten methods on one resample, from the benchmark's shapes."""
+    n, p = len(design.y), len(design.names)
+    return (0.03 + 3.5e-6 * n * p) * (2.5 if design.binary else 1)
+
+
+def worker_count(settings: Settings) -> int:
+    return settings.workers or loky.cpu_count()
+
+
+def expected_seconds(design: Design, settings: Settings) -> float:
+    """A rough wall-clock time for a study's fits on this machine's cores."""
+    fits = settings.resamples + settings.folds + 2 * settings.repeats
+    workers = min(worker_count(settings), loky.cpu_count())
+    return fits * seconds_per_fit(design) * len(settings.methods) / 10 / workers
+
+
+@contextmanager
+def _executor(settings: Settings, tasks: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
+    """An executor, and how many tasks it can run at the moment."""
+    if settings.scheduler is None:
+        workers = min(worker_count(settings), tasks)
+        threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        yield loky.get_reusable_executor(workers, timeout=20, env=threads), lambda: workers
+        return
+    try:
+        from distributed import Client
+
+        client = Client(settings.scheduler, timeout=10, set_as_default=False)
+    except ImportError:
+        raise StudyError('`scheduler` needs Dask: pip install "dask[distributed]"') from None
+    except (OSError, ValueError) as error:
+        raise StudyError(f"No Dask scheduler answers at {settings.scheduler}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False), lambda: sum(client.nthreads().values())
+
+
+def run(tasks: Sequence[Task], settings: Settings) -> Iterator[tuple[Task, Arrays]]:
+    """Yield each task with its result, as they finish."""
+    work = sum(seconds_per_fit(plan.design) * plan.repeats for plan, _ in tasks)
+    alone = worker_count(settings) == 1 or (settings.workers is None and work < WORTH_WORKERS)
+    if not tasks or (alone and settings.scheduler is None):
+        yield from (((plan, number), plan.fit(number)) for plan, number in tasks)
+        return
+    waiting = iter(tasks)
+    running: dict[Future[Arrays], Task] = {}
+    with _executor(settings, len(tasks)) as (executor, capacity):
+        try:
+            while True:
+                # A short queue bounds memory, and grows as a cluster's workers arrive.
+                for plan, number in islice(waiting, max(2 * capacity() + 1 - len(running), 0)):
+                    running[executor.submit(plan.fit, number)] = plan, number
+                if not running:
+                    return
+                for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
+                    yield running.pop(future), future.result()
+        except loky.BrokenProcessPool:
+            raise StudyError(
+                "A worker process died, most likely for want of memory. "
+                "Run again with fewer `workers`; saved resamples are kept."
+            ) from None
+        finally:
+            for future in running:
+                future.cancel()

@@ -1,0 +1,318 @@
+"""Coordinate descent for every penalised method, continuous or binary.
+
+Minimises  loss + sum_j [ P_j(|b_j|) + l2_j b_j^2 / 2 ],  where the loss is RSS / 2n or
+-loglik / n on standardised columns. The slope of P is l1 up to `onset`, then falls at the rate
+`bend` until it reaches zero: the lasso has no bend, MCP no onset, and SCAD both.
+
+Sweeps run on the cross-products of a working set, whose slot 0 is the intercept. Columns join it
+by the size of their gradient, so the order of the columns cannot change a non-convex fit. A
+logistic loss repeats the same sweeps on a quadratic model of itself.
+"""
+
+import numpy as np
+
+from triselect.arrays import Floats, Ints, kernel
+
+CONVERGED, UNCONVERGED, SATURATED = 0, 1, 2
+MAX_SWEEPS = 5000
+MAX_QUADRATICS = 100
+# Columns join a little before they are due, which saves most second looks at the full gradient.
+EARLY = 0.92
+# Rows of the working set's table: coefficient, gradient, and the penalty's four numbers.
+B, G, L1, L2, ONSET, BEND = range(6)
+
+
+@kernel
+def minimise(hessian: Floats, k: int, table: Floats, tol: float) -> bool:
+    """Solve the penalised quadratic in the first k slots, until no coefficient moves by tol."""
+    b, g = table[B], table[G]
+    previous, waited = np.inf, 0
+    for _ in range(MAX_SWEEPS):
+        largest = 0.0
+        for j in range(k):
+            h = hessian[j, j]
+            u = g[j] + h * b[j]
+            excess = abs(u) - table[L1, j]
+            size = 0.0
+            if excess > 0 and h > 0:
+                curvature, bend, onset = h + table[L2, j], table[BEND, j], table[ONSET, j]
+                size = excess / curvature
+                if bend > 0 and size > onset:
+                    size = min((excess - bend * onset) / (curvature - bend), abs(u) / curvature)
+            new = size if u > 0 else -size
+            step = new - b[j]
+            change = step * step * h
+            # A negligible step is not worth a pass over the gradient, unless it reaches zero.
+            if change > 0.01 * tol * tol or (new == 0 and step != 0):
+                b[j] = new
+                for i in range(k):
+                    g[i] -= step * hessian[j, i]
+                largest = max(largest, change)
+        if largest <= tol * tol:
+            return True
+        # Correlated columns make sweeps crawl: jump when that is cheaper than the sweeps to come.
+        waited += 1
+        if waited >= 3 + k // 40:
+            cost = 2 + k / 5
+            if largest >= previous or (largest / previous) ** cost * largest > tol * tol:
+                _newton(hessian, k, table)
+                waited = 0
+        previous = largest
+    return False
+
+
+@kernel
+def _newton(hessian: Floats, k: int, table: Floats) -> None:
+    """Move towards the exact minimum on the current piece of the penalty, as far as its edge."""
+    b, g = table[B], table[G]
+    slots = np.empty(k, np.int64)
+    factor = np.empty((k, k))
+    step, low, high = np.empty(k), np.empty(k), np.empty(k)
+    m = 0
+    for j in range(k):
+        l1, l2, onset, bend = table[L1, j], table[L2, j], table[ONSET, j], table[BEND, j]
+        if (b[j] == 0 and l1 > 0) or l2 > 20 * hessian[j, j]:  # sweeps settle stiff columns
+            continue
+        size, slope, curvature = abs(b[j]), l1, hessian[j, j] + l2
+        low[m], high[m] = (0.0 if l1 > 0 else -np.inf), np.inf
+        if bend > 0 and l1 > 0:
+            end = onset + l1 / bend
+            if size >= end:
+                slope, low[m] = 0.0, end
+            elif size > onset:
+                slope, low[m], high[m] = l1 - bend * (size - onset), onset, end
+                curvature -= bend
+            else:
+                high[m] = onset
+        right = g[j] - l2 * b[j] - (slope if b[j] > 0 else -slope)
+        for a in range(m):
+            total = hessian[j, slots[a]]
+            for i in range(a):
+                total -= factor[m, i] * factor[a, i]
+            total *= factor[a, a]  # the diagonal holds reciprocals
+            factor[m, a] = total
+            curvature -= total * total
+            right -= total * step[a]
+        if curvature > 1e-10 * hessian[j, j]:  # otherwise aliased or concave: it stays put
+            factor[m, m] = 1 / np.sqrt(curvature)
+            slots[m], step[m] = j, right * factor[m, m]
+            m += 1
+    reach, blocker = 1.0, -1
+    for a in range(m - 1, -1, -1):
+        step[a] *= factor[a, a]
+        move = step[a]
+        for i in range(a):
+            step[i] -= move * factor[a, i]
+        size, outward = abs(b[slots[a]]), move if b[slots[a]] > 0 else -move
+        room = high[a] - size if outward > 0 else size - low[a]
+        if room < reach * abs(outward):
+            reach, blocker = room / abs(outward), a if outward < 0 and low[a] == 0 else -1
+    for a in range(m):
+        j = slots[a]
+        move = -b[j] if a == blocker else reach * step[a]
+        b[j] += move
+        for i in range(k):
+            g[i] -= move * hessian[j, i]
+
+
+@kernel
+def _ranked(score: Floats) -> Ints:
+    """Indices of the positive scores, largest first. Near ties keep their order."""
+    order = np.empty(len(score), np.int64)
+    m = 0
+    for j in range(len(score)):
+        if score[j] > 0:
+            a = m
+            while a > 0 and score[order[a - 1]] < score[j] * (1 - 1e-9):
+                order[a] = order[a - 1]
+                a -= 1
+            order[a] = j
+            m += 1
+    return order[:m]
+
+
+@kernel
+def _grown(array: Floats, rows: int, columns: int) -> Floats:
+    grown = np.empty((rows, columns))
+    for a in range(array.shape[0]):
+        for i in range(array.shape[1]):
+            grown[a, i] = array[a, i]
+    return grown
+
+
+@kernel
+def _weigh(hessian: Floats, x: Floats, first: int, k: int, omega: Floats) -> None:
+    """Fill rows first to k - 1 of the weighted cross-products of x."""
+    weighted = np.empty((k - first, len(omega)))
+    for a in range(first, k):
+        for i in range(len(omega)):
+            weighted[a - first, i] = x[a, i] * omega[i]
+    block = np.dot(weighted, x[:k].T)
+    for a in range(first, k):
+        for i in range(a + 1):
+            hessian[a, i] = hessian[i, a] = block[a - first, i]
+
+
+@kernel
+def _residuals(
+    x: Floats, k: int, b: Floats, y: Floats, w: Floats, binary: bool, out: Floats
+) -> None:
+    """Set the rows of `out` to the predictor, the weighted residual and the weighted variance."""
+    n = len(y)
+    for i in range(n):
+        out[0, i] = 0.0
+    for a in range(k):
+        size = b[a]
+        if size != 0:
+            for i in range(n):
+                out[0, i] += size * x[a, i]
+    for i in range(n):
+        mu = 1 / (1 + np.exp(-out[0, i])) if binary and w[i] > 0 else out[0, i]
+        out[1, i] = w[i] * (y[i] - mu)
+        out[2, i] = w[i] * max(mu * (1 - mu), 1e-4) if binary else w[i]
+
+
+@kernel
+def _logistic(
+    hessian: Floats, k: int, table: Floats, tol: float, x: Floats, y: Floats, w: Floats,
+    rows: Floats, omega: Floats, flat: float, concavity: float,
+) -> bool:  # fmt: skip
+    """Repeat `minimise` on exact gradients. The Hessian is renewed only when progress slows."""
+    n, start, eta = len(y), np.empty(k), np.empty(len(y))
+    previous, stale = np.inf, False
+    for _ in range(MAX_QUADRATICS):
+        for a in range(k):
+            gradient, variance = 0.0, 0.0
+            for i in range(n):
+                gradient += x[a, i] * rows[1, i]
+                variance += x[a, i] * x[a, i] * rows[2, i]
+            start[a], table[G, a] = table[B, a], gradient
+            # As in ncvreg, the penalty bends in step with each column's own curvature.
+            table[ONSET, a], table[BEND, a] = flat * table[L1, a] / variance, concavity * variance
+            stale |= variance * max(concavity / 0.99, 0.7) > hessian[a, a]
+        for i in range(n):
+            eta[i] = rows[0, i]
+            omega[i] = rows[2, i] if stale else omega[i]
+        if stale:
+            _weigh(hessian, x, np.int64(0), k, omega)
+        # An early quadratic is only a guide, so it is solved roughly.
+        minimise(hessian, k, table, max(tol, 0.02 * min(previous, 0.02)))
+        _residuals(x, k, table[B], y, w, np.bool_(True), rows)
+        change, leap = 0.0, 0.0
+        for i in range(n):
+            leap = max(leap, abs(rows[0, i] - eta[i]) if w[i] > 0 else 0.0)
+        for a in range(k):
+            step = table[B, a] - start[a]
+            change = max(change, abs(step) * np.sqrt(hessian[a, a]))
+            if leap > 3:  # the quadratic is not to be trusted that far
+                table[B, a] = start[a] + step * 3 / leap
+        if leap > 3:
+            _residuals(x, k, table[B], y, w, np.bool_(True), rows)
+        if change <= tol and previous <= 50 * tol:
+            return True
+        stale, previous = leap > 3 or (not stale and change > 0.4 * previous), change
+    return False
+
+
+@kernel
+def descend(
+    gram: Floats, xty: Floats, zt: Floats, mean: Floats, inverse_scale: Floats, y: Floats,
+    w: Floats, binary: bool, l1: Floats, l2: Floats, flat: float, concavity: float,
+    lambdas: Floats, tol: float, limit: int, beta: Floats, gradient: Floats,
+) -> tuple[Floats, Ints]:  # fmt: skip
+    """Fit each λ in turn, going on from `beta` (intercept last) and its `gradient`, both updated.
+
+    The penalties are λ `l1` and λ `l2`, and `w` sums to 1. With an empty `gram`, cross-products
+    come from the rows, for the working set alone. The path ends at `limit` non-zero slopes.
+    Returns the coefficients and the status at each λ.
+    """
+    p, by_rows = len(mean), len(gram) == 0
+    n = len(y) if by_rows else 0
+    path, status = np.zeros((len(lambdas), p + 1)), np.zeros(len(lambdas), np.int64)
+    member, column = np.zeros(p, np.bool_), np.full(p + 1, p)
+    score, table = np.abs(beta[:p]), np.zeros((6, p + 1))
+    hessian, x, rows = np.ones((1, 1)), np.ones((1, n)), np.empty((3, n))
+    table[B, 0], k, omega, fresh = beta[p], np.int64(1), w.copy(), True
+    for point, lam in enumerate(lambdas):
+        solved = False
+        while True:
+            due = False
+            if not fresh:
+                for j in range(p):
+                    size = 0.0 if member[j] else abs(gradient[j])
+                    score[j] = size if size > EARLY * lam * l1[j] else 0.0
+                    due |= size > lam * l1[j]
+            if solved and not due:
+                break
+            joining = _ranked(score)
+            if k + len(joining) > len(hessian):
+                room = min(p + 1, (k + len(joining)) * 3 // 2 + 16)
+                hessian, x = _grown(hessian, room, room), _grown(x, room, n)
+            first = k
+            for j in joining:
+                member[j], column[k], table[B, k], table[G, k] = True, j, beta[j], gradient[j]
+                for i in range(n):
+                    x[k, i] = (zt[j, i] - mean[j]) * inverse_scale[j]
+                if not by_rows:
+                    hessian[k, 0] = hessian[0, k] = 0.0
+                    for a in range(1, k + 1):
+                        hessian[k, a] = hessian[a, k] = gram[j, column[a]]
+                k += 1
+            if fresh and binary:
+                _residuals(x, k, table[B], y, w, binary, rows)
+                omega, first = rows[2].copy(), np.int64(0)
+            if by_rows and first < k:
+                _weigh(hessian, x, first, k, omega)
+            for a in range(max(first, 1), k):
+                # Without a ridge part, a later copy of a column has nothing to add.
+                for i in range(1, a if l2[column[a]] == 0 and table[B, a] == 0 else 0):
+                    if hessian[a, i] ** 2 > (1 - 1e-10) * hessian[a, a] * hessian[i, i]:
+                        table[L2, a] = np.inf if l1[column[a]] >= l1[column[i]] else table[L2, a]
+            if fresh:
+                fresh = False
+                continue
+            for a in range(1, k):
+                copy = table[L2, a] == np.inf
+                table[L1, a] = np.inf if copy else lam * l1[column[a]]
+                table[L2, a] = np.inf if copy else lam * l2[column[a]]
+                table[ONSET, a], table[BEND, a] = flat * table[L1, a], concavity
+            if binary:
+                solved = _logistic(hessian, k, table, tol, x, y, w, rows, omega, flat, concavity)
+            else:
+                solved = minimise(hessian, k, table, tol)
+            status[point], solved = CONVERGED if solved else UNCONVERGED, True
+            if by_rows:
+                if not binary:
+                    _residuals(x, k, table[B], y, w, binary, rows)
+                products, total = np.dot(zt, rows[1]), rows[1].sum()
+                for j in range(p):
+                    gradient[j] = (products[j] - mean[j] * total) * inverse_scale[j]
+            else:
+                for j in range(p):
+                    gradient[j] = xty[j]
+                for a in range(1, k):
+                    size, source = table[B, a], column[a]
+                    if size != 0:
+                        for j in range(p):
+                            gradient[j] -= size * gram[source, j]
+        active = 0
+        for a in range(k):
+            path[point, column[a]] = beta[column[a]] = table[B, a]
+            active += a > 0 and table[B, a] != 0
+        if active >= limit:
+            return path[: point + 1], status[: point + 1]
+        if binary and _saturated(rows[0], y, w):
+            status[point] = SATURATED
+            return path[: point + 1], status[: point + 1]
+    return path, status
+
+
+@kernel
+def _saturated(eta: Floats, y: Floats, w: Floats) -> bool:
+    """Whether under 2% of the null deviance is left, which is where ncvreg ends a path."""
+    loss, share = 0.0, 0.0
+    for i in range(len(y)):
+        if w[i] > 0:
+            loss += w[i] * np.log1p(np.exp(-eta[i] if y[i] > 0 else eta[i]))
+            share += w[i] * y[i]
+    return not loss > -0.02 * (share * np.log(share) + (1 - share) * np.log(1 - share))

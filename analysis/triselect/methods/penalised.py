@@ -1,0 +1,191 @@
+"""The lasso, elastic net, adaptive elastic net, SCAD and MCP.
+
+On standardised columns each minimises
+
+    RSS / 2n + sum_j [ P(|b_j|; λ α w_j) + λ (1 - α) b_j^2 / (2 s_y) ]
+
+with -loglik / n and s_y = 1 for a binary outcome, so λ is glmnet's and ncvreg's. P is linear for
+the lasso (Tibshirani 1996) and elastic net (Zou and Hastie 2005), and levels off for SCAD (Fan and
+Li 2001) and MCP (Zhang 2010). The adaptive weights w (Zou and Zhang 2009) come from standardised
+coefficients and leave the ridge part alone, as in the paper's equation 6 and unlike msaenet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from triselect.arrays import Floats
+from triselect.errors import StudyError
+from triselect.methods.descent import SATURATED, UNCONVERGED, descend
+from triselect.methods.protocol import Branch, Models
+from triselect.methods.regression import SEPARATION
+from triselect.methods.sample import Sample
+from triselect.methods.tuning import Tuner, fit_at
+
+BLOCK = 8
+# glmnet's spacing: 100 values span four decades.
+SPACING = 1e-4 ** (1 / 99)
+NOTES = {UNCONVERGED: "the solver did not converge", SATURATED: SEPARATION}
+NO_GRAM = np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """The penalty for λ = 1. `l1` and `l2` are one number, or one for each column."""
+
+    l1: float | Floats = 1.0
+    l2: float | Floats = 0.0
+    flat: float = 0.0  # the slope is constant up to this multiple of λ l1 ...
+    concavity: float = 0.0  # ... and then falls at this rate
+
+    @classmethod
+    def concave(cls, kind: str, gamma: float) -> Penalty:
+        flat = float(kind == "scad")
+        if not gamma > 1 + flat:
+            raise StudyError(f"{kind.upper()} needs gamma above {1 + flat:g}, not {gamma}")
+        return cls(flat=flat, concavity=1 / (gamma - flat))
+
+
+class Path:
+    """A warm-started path on one sample, which begins with the forced columns alone."""
+
+    def __init__(self, sample: Sample, penalty: Penalty, tol: float) -> None:
+        self.sample, p = sample, len(sample.forced)
+        s_y = 1.0 if sample.binary else sample.y_scale or 1.0
+        self.l1 = np.where(sample.forced, 0.0, penalty.l1)
+        l2 = np.where(sample.forced, 0.0, penalty.l2 / s_y)
+        self.offset = 0.0 if sample.binary else sample.y_mean
+        self.beta, self.gradient = np.zeros(p + 1), sample.xty.copy()
+        if sample.binary:
+            share = np.clip(sample.y_mean, 1e-10, 1 - 1e-10)
+            self.beta[p] = np.log(share / (1 - share))
+        by_gram = sample.has_gram and not sample.binary
+        self._descend = partial(
+            descend,
+            *(sample.gram if by_gram else NO_GRAM, sample.xty, NO_GRAM if by_gram else sample.zt),
+            *(sample.mean, sample.inverse_scale, sample.y - self.offset, sample.w / sample.n),
+            *(sample.binary, self.l1, l2, penalty.flat, penalty.concavity),
+        )
+        self.tol, self.saturated = tol * s_y, False
+        if ((self.l1 == 0) & (l2 == 0)).any():
+            # With l1 at zero, as in ridge regression, the huge ridge part holds the others back.
+            self.fit(np.array([1e200]))
+
+    def lambda_max(self) -> float:
+        """The smallest λ that selects nothing."""
+        free = self.l1 > 0
+        largest = (np.abs(self.gradient[free]) / self.l1[free]).max(initial=0.0)
+        return float(largest * (1 + 1e-9)) or 1.0
+
+    def fit(self, lambdas: Floats) -> Models:
+        """Go on through these λ. Past the point where the classes separate, the fit stays put."""
+        path = np.empty((len(lambdas), len(self.beta)))
+        status = np.full(len(lambdas), SATURATED)
+        done = 0
+        if not self.saturated:
+            fitted, codes = self._descend(
+                lambdas, self.tol, len(self.beta), self.beta, self.gradient
+            )
+            done, self.saturated = len(codes), codes[-1] == SATURATED
+            path[:done], status[:done] = fitted, codes
+        path[done:] = self.beta
+        notes = {i: NOTES[code] for i, code in enumerate(status.tolist()) if code}
+        return Models.standardised(self.sample, path[:, :-1], path[:, -1] + self.offset, notes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalised:
+    """What the path methods share. Tolerances are on coefficients, in outcome SDs."""
+
+    lambdas: tuple[float, ...] | None = None
+    tol: float = 1e-8  # for the fit that is reported
+    fold_tol: float = 1e-5  # for fits that are only scored; glmnet stops at 3e-4
+
+    def tolerance(self, sample: Sample) -> float:
+        return self.tol if sample.whole is None else max(self.tol, self.fold_tol)
+
+    def grid(self, sample: Sample, penalty: Penalty, stretch: float = 1.0) -> Floats:
+        if self.lambdas is not None:
+            return np.array(self.lambdas, float)
+        # Four decades; three when the far end would interpolate the rows.
+        points = 100 if sample.distinct > np.isfinite(penalty.l1 + sample.mean).sum() else 75
+        return Path(sample, penalty, self.tol).lambda_max() * SPACING ** (
+            stretch * np.arange(points)
+        )
+
+    def walk(self, penalty: Penalty, grid: Floats, sample: Sample) -> Iterator[Models]:
+        path = Path(sample, penalty, self.tolerance(sample))
+        for start in range(0, len(grid), BLOCK):
+            yield path.fit(grid[start : start + BLOCK])
+
+    def branch(self, sample: Sample, penalty: Penalty, **fixed: float) -> Branch:
+        grid = self.grid(sample, penalty)
+        return Branch(partial(self.walk, penalty, grid), "lambda", grid, fixed)
+
+
+@dataclass(frozen=True)
+class Net(Penalised):
+    """The elastic net; a mix of 1 is the lasso. Sparser mixes come first and so win ties."""
+
+    mixes: tuple[float, ...] = (0.9, 0.7, 0.5, 0.3, 0.1)
+    factors: tuple[float, ...] | None = None  # glmnet's penalty.factor, on both parts
+
+    def branches(self, tuner: Tuner) -> Iterator[Branch]:
+        factors = 1.0 if self.factors is None else np.divide(self.factors, np.mean(self.factors))
+        for mix in self.mixes:
+            if not 0 <= mix <= 1 or (mix == 0 and self.lambdas is None):
+                raise StudyError(f"l1_ratio must be above 0 and at most 1, not {mix}")
+            fixed = {} if self.mixes == (1.0,) else {"l1_ratio": mix}
+            yield self.branch(tuner.sample, Penalty(mix * factors, (1.0 - mix) * factors), **fixed)
+
+
+@dataclass(frozen=True)
+class Concave(Penalised):
+    """SCAD or MCP."""
+
+    kind: str
+    gammas: tuple[float, ...]
+
+    def branches(self, tuner: Tuner) -> Iterator[Branch]:
+        for gamma in self.gammas:
+            yield self.branch(tuner.sample, Penalty.concave(self.kind, gamma), gamma=gamma)
+
+
+def adaptive_weights(first_stage: Floats, exponent: float) -> Floats:
+    """|b|^-exponent, which is infinite for a column that the first stage left out."""
+    with np.errstate(divide="ignore"):
+        return np.abs(first_stage) ** -exponent
+
+
+@dataclass(frozen=True)
+class AdaptiveNet(Penalised):
+    """The adaptive elastic net. Each fold learns its own weights, so no held-out row shapes them."""
+
+    mixes: tuple[float, ...] = (0.9, 0.5, 0.1)
+    exponents: tuple[float, ...] = (2.0, 1.0, 0.5)
+
+    def branches(self, tuner: Tuner) -> Iterator[Branch]:
+        first, whole = tuner.tune(Net(tol=self.tol, fold_tol=self.fold_tol)), tuner.sample
+        fits = {fold: fit_at(first.branch, first.point, fold) for fold in tuner.training}
+        fits[whole] = first.fit
+        # Weights relative to the largest coefficient are free of the outcome's units.
+        largest = np.abs(first.fit.coef[~whole.forced]).max(initial=0.0)
+        largest = largest or (1.0 if whole.binary else whole.y_scale) or 1.0
+        sizes = {sample: fit.coef * sample.scale / largest for sample, fit in fits.items()}
+
+        def penalty(mix: float, exponent: float, sample: Sample) -> Penalty:
+            return Penalty(mix * adaptive_weights(sizes[sample], exponent), 1.0 - mix)
+
+        def walk(mix: float, exponent: float, grid: Floats, sample: Sample) -> Iterator[Models]:
+            return self.walk(penalty(mix, exponent, sample), grid, sample)
+
+        for exponent in self.exponents:
+            for mix in self.mixes:
+                # A column enters at λ ~ |b|^(1 + exponent), so this keeps the lasso's steps in b.
+                grid = self.grid(whole, penalty(mix, exponent, whole), 1 + exponent)
+                fixed = {"l1_ratio": mix, "exponent": exponent}
+                yield Branch(partial(walk, mix, exponent, grid), "lambda", grid, fixed)

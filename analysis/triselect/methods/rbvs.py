@@ -1,0 +1,117 @@
+"""Iterative ranking-based variable selection (Baranowski, Chen and Fryzlewicz 2020).
+
+Rank the columns in many subsamples, find the most frequent top-k set for each k, and keep the set
+just before that frequency falls most steeply. Remove its effect and repeat until no set stands
+out; then fit least squares. Unlike the R package, the ranking is by the absolute coefficients of a
+converged lasso, the residuals allow for an intercept, and copies of a row are drawn together.
+A binary outcome is ranked by least squares and refitted by logistic regression.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from triselect.arrays import Floats, Ints
+from triselect.methods.descent import descend
+from triselect.methods.penalised import NO_GRAM
+from triselect.methods.protocol import Branch, Models
+from triselect.methods.regression import refit, solve
+from triselect.methods.sample import CONSTANT, Sample
+from triselect.methods.tuning import Tuner
+
+# Only the top of a ranking is used, so a path ends once it has enough columns to fill it.
+STEPS = 0.8 ** np.arange(1, 42)
+
+
+@dataclass(frozen=True)
+class RankingSelection:
+    fraction: float = 200 / 408  # of the rows, in each subsample
+    repeats: int = 100
+    max_size: int = 10
+    max_iterations: int = 10
+    depth: int = 20  # non-zero coefficients in the lasso that ranks
+
+    def branches(self, tuner: Tuner) -> Iterator[Branch]:
+        def walk(sample: Sample) -> Iterator[Models]:
+            yield refit(sample, self.select(sample, np.random.default_rng(tuner.seed)))
+
+        yield Branch(walk)
+
+    def select(self, sample: Sample, rng: np.random.Generator) -> Ints:
+        chosen = np.flatnonzero(sample.forced)
+        for _ in range(self.max_iterations):
+            z, y = _residuals(sample, chosen)
+            left = np.flatnonzero(sample.w @ z**2 > 100 * CONSTANT * sample.n)
+            if not len(left) or sample.w @ y**2 <= CONSTANT * sample.n * sample.y_scale**2:
+                break
+            # With too few rivals any column tops the ranking, so noise makes up the numbers.
+            decoys = rng.standard_normal((len(y), max(self.max_size - len(left), 0)))
+            ranks = self.rankings(np.hstack([z[:, left], decoys]), y, self._subsamples(sample, rng))
+            # Numbering columns by first appearance makes ties independent of column order.
+            labels = np.array(list(dict.fromkeys(ranks.T.ravel().tolist())))
+            number = np.empty(labels.max() + 1, np.int64)
+            number[labels] = np.arange(len(labels))
+            sets, shares = top_sets(number[ranks])
+            size = stable_size(shares)
+            found = labels[list(sets[size - 1])] if size else labels[:0]
+            if not (found < len(left)).any():
+                break
+            chosen = np.append(chosen, left[found[found < len(left)]])
+        return chosen
+
+    def _subsamples(self, sample: Sample, rng: np.random.Generator) -> Floats:
+        """Row weights, subsample x row: each repeat cuts the units into disjoint blocks."""
+        _, unit = np.unique(sample.unit, return_inverse=True)
+        units = unit.max() + 1
+        size = max(round(self.fraction * units), 1)
+        block = rng.permuted(np.tile(np.arange(units) // size, (self.repeats, 1)), axis=1)[:, unit]
+        weights = np.vstack([(block == b) * sample.w for b in range(units // size)])
+        return weights[weights.any(axis=1)]
+
+    def rankings(self, z: Floats, y: Floats, weights: Floats) -> Ints:
+        """The leading columns in each subsample, best first."""
+        p, zt = z.shape[1], np.ascontiguousarray(z.T)
+        w = weights / weights.sum(axis=1, keepdims=True)
+        mean, square = w @ z, w @ z**2
+        variance = square - mean**2
+        inverse = (variance > CONSTANT * square) / np.sqrt(np.maximum(variance, 1e-300))
+        outcomes = y - (w @ y)[:, None]
+        xty = (w * outcomes) @ z * inverse
+        largest = np.abs(xty).max(axis=1)
+        limits = np.clip(np.count_nonzero(w, axis=1) - 2, 1, min(self.depth, p)).tolist()
+        beta, gradient, ones, zeros = np.zeros((len(w), p + 1)), xty.copy(), np.ones(p), np.zeros(p)
+        for s, limit in enumerate(limits):
+            descend(
+                *(NO_GRAM, xty[s], zt, mean[s], inverse[s], outcomes[s], w[s], False, ones, zeros),
+                *(0.0, 0.0, largest[s] * STEPS, 1e-4 * largest[s], limit, beta[s], gradient[s]),
+            )
+        # Columns still at zero follow, in the order in which they would enter.
+        score = -np.abs(beta[:, :p]) - 1e-9 * np.abs(gradient)
+        top = np.sort(np.argpartition(score, self.max_size - 1, axis=1)[:, : self.max_size], axis=1)
+        order = np.argsort(np.take_along_axis(score, top, axis=1), axis=1, kind="stable")
+        return np.take_along_axis(top, order, axis=1)
+
+
+def _residuals(sample: Sample, columns: Ints) -> tuple[Floats, Floats]:
+    """The columns and the outcome, less their regressions on an intercept and `columns`."""
+    both = np.column_stack([sample.z - sample.mean, sample.y - sample.y_mean])
+    weighted = both[:, columns].T * sample.w
+    both -= both[:, columns] @ solve(weighted @ both[:, columns], weighted @ both)
+    return both[:, :-1], both[:, -1]
+
+
+def top_sets(rankings: Ints) -> tuple[list[tuple[int, ...]], Floats]:
+    """For each k, the most frequent unordered top-k set and its share of the subsamples."""
+    sets, counts = [], []
+    for k in range(1, rankings.shape[1] + 1):
+        tally = Counter(map(tuple, np.sort(rankings[:, :k], axis=1).tolist()))
+        counts.append(max(tally.values()))
+        sets.append(min(members for members, count in tally.items() if count == counts[-1]))
+    return sets, np.array(counts) / len(rankings)
+
+
+def stable_size(shares: Floats) -> int:
+    """The size just before the share falls most steeply; the empty set's share is 1."""
+    return int(np.argmin(np.round(shares / np.append(1.0, shares[:-1]), 12)))

@@ -1,0 +1,48 @@
+"""A user's scikit-learn selector as one more method, followed by an unpenalised refit."""
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from triselect.errors import StudyError
+from triselect.methods.protocol import Branch, Models
+from triselect.methods.regression import refit
+from triselect.methods.sample import Sample
+from triselect.methods.tuning import Tuner
+
+
+@dataclass(frozen=True, eq=False)
+class Selector:
+    """The selector sees standardised columns, with each row repeated as often as it was drawn."""
+
+    estimator: Any
+
+    def __post_init__(self) -> None:
+        if inspect.isclass(self.estimator) or not all(
+            hasattr(self.estimator, name) for name in ("fit", "get_support", "get_params")
+        ):
+            raise StudyError(
+                f"{self.estimator!r} is not a scikit-learn selector with fit and get_support. "
+                "Pass an instance, and wrap a plain model in SelectFromModel."
+            )
+
+    def branches(self, tuner: Tuner) -> Iterator[Branch]:
+        from sklearn.base import clone  # slow to import, and the ten methods do without it
+        from sklearn.model_selection import PredefinedSplit
+
+        def walk(sample: Sample) -> Iterator[Models]:
+            rows = np.repeat(np.arange(len(sample.w)), sample.w.astype(int))
+            selector = clone(self.estimator)
+            # Its own folds would split copies of a row, and its own seed would not repeat.
+            for name, value in selector.get_params().items():
+                if name.rpartition("__")[2] == "cv":
+                    selector.set_params(**{name: PredefinedSplit(tuner.folds[0, rows])})
+                elif name.rpartition("__")[2] == "random_state" and value is None:
+                    selector.set_params(**{name: tuner.seed})
+            y = sample.y[rows].astype(int) if sample.binary else sample.y[rows]
+            yield refit(sample, np.flatnonzero(selector.fit(sample.z[rows], y).get_support()))
+
+        yield Branch(walk)

@@ -1,0 +1,84 @@
+"""Finished fits on disk, one NPZ file each, so that a run can resume or grow.
+
+The folder's name is a hash of the data, the settings that affect a fit and the code, so a stale
+file is never found. Files appear by atomic rename, and any two writers write the same content.
+"""
+
+import inspect
+import os
+import uuid
+import zipfile
+import zlib
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import cloudpickle
+import joblib
+import numpy as np
+
+from triselect.errors import StudyError
+from triselect.methods.selector import Selector
+from triselect.resampling import Arrays, Plan
+
+FITTING_CODE = ("methods/*.py", "resampling.py", "design.py", "arrays.py")
+
+
+@cache
+def code_version() -> str:
+    """A hash of the source and library versions that fits depend on."""
+    package = Path(__file__).parent
+    source = [file.read_bytes() for files in FITTING_CODE for file in sorted(package.glob(files))]
+    return joblib.hash([source, [version(name) for name in ("numpy", "scipy", "numba")]])
+
+
+def _identity(method: object) -> str:
+    """A user's selector is known by its parameters and by the code that it pickles with."""
+    if not isinstance(method, Selector):
+        return repr(method)
+    source = []
+    for part in (method.estimator, *method.estimator.get_params().values()):
+        with suppress(OSError, TypeError):  # built in, or typed at a prompt
+            source.append(inspect.getsource(part if inspect.isroutine(part) else type(part)))
+    return joblib.hash([cloudpickle.dumps(method.estimator), source])
+
+
+class Store:
+    """The saved fits of one plan. With no folder, nothing is saved."""
+
+    def __init__(self, root: Path | None, plan: Plan) -> None:
+        self.folder = None
+        if root is not None:
+            methods = [(key, _identity(method)) for key, method in plan.methods.items()]
+            bare = replace(plan, design=plan.design.digest, methods=methods)  # type: ignore[arg-type]
+            self.folder = root / f"{plan.kind}-{joblib.hash([repr(bare), code_version()])[:20]}"
+
+    def load(self, number: int) -> Arrays | None:
+        """The saved fit, unless it is absent or fails its checksums."""
+        if self.folder is None:
+            return None
+        try:
+            with (self.folder / f"{number}.npz").open("rb") as file, np.load(file) as saved:
+                return dict(saved)
+        except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
+            return None
+
+    def save(self, number: int, arrays: Arrays) -> None:
+        if self.folder is None:
+            return
+        scratch = self.folder / f".{uuid.uuid4().hex}.part"
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with scratch.open("xb") as file:
+                np.savez_compressed(file, **arrays)
+            os.replace(scratch, self.folder / f"{number}.npz")
+        except OSError as error:
+            raise StudyError(
+                f"Could not save to {self.folder.parent}: {error.strerror}. "
+                "Finished resamples are kept; put that right and run again to resume."
+            ) from None
+        finally:
+            with suppress(OSError):
+                scratch.unlink()
