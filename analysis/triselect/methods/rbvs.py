@@ -21,7 +21,7 @@ from triselect.methods.regression import refit, solve
 from triselect.methods.sample import CONSTANT, Sample
 from triselect.methods.tuning import Tuner
 
-# Only the top of a ranking is used, so a path ends once it has enough columns to fill it.
+# Only the top of a ranking is used, so its path takes long steps and ends early.
 STEPS = 0.8 ** np.arange(1, 42)
 
 
@@ -31,7 +31,7 @@ class RankingSelection:
     repeats: int = 100
     max_size: int = 10
     max_iterations: int = 10
-    depth: int = 20  # non-zero coefficients in the lasso that ranks
+    depth: int = 40  # non-zero coefficients in the lasso that ranks
 
     def branches(self, tuner: Tuner) -> Iterator[Branch]:
         def walk(sample: Sample) -> Iterator[Models]:

@@ -159,11 +159,11 @@ class Sample:
         shift = self.mean * (self.y_mean - whole.y_mean)
         return ((whole.n * whole.xty - held) / self.n - shift) * self.inverse_scale
 
-    def weighted_rows(self) -> Floats:
+    def weighted_rows(self, columns: Mask | slice = slice(None)) -> Floats:
         """The rows in use, restandardised and weighted so that their cross-products are `gram`."""
         used = self.w > 0
-        rows = self.z[used] - self.mean
-        rows *= self.inverse_scale
+        rows = self.z[:, columns][used] - self.mean[columns]
+        rows *= self.inverse_scale[columns]
         rows *= np.sqrt(self.w[used] / self.n)[:, None]
         return rows
 

@@ -7,14 +7,14 @@ units and means that tuning λ tunes γ too. A binary outcome is selected by lea
 survivors are refitted by logistic regression.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
-from triselect.arrays import Floats
+from triselect.arrays import Floats, kernel
 from triselect.methods.descent import L2, UNCONVERGED, B, G, minimise
 from triselect.methods.penalised import NOTES, Penalised
 from triselect.methods.protocol import Branch, Models
@@ -26,8 +26,8 @@ BLOCK = 2
 # γ over the root of λ / n: two updates at each level, as in R, from a light ridge to a count.
 SCHEDULE = np.repeat(2.0 ** -np.arange(-1, 9), 2)
 MAX_UPDATES = 10_000
-# Given each column's ridge penalty and the last fit, an updater returns the next fit.
-Updater = Callable[[Floats], Floats]
+# Above this ridge penalty most columns barely move, and sweeps, which skip them, are quicker.
+STIFF = 20.0
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ class SparseStepPath(Penalised):
     def _walk(self, grid: Floats, sample: Sample) -> Iterator[Models]:
         tol = self.tolerance(sample) * (sample.y_scale or 1.0)
         # A training fold keeps the price per row, as it does for the other penalties.
-        prices = grid / (sample.whole or sample).n
+        prices, solver = grid / (sample.whole or sample).n, RidgeSolver(sample, tol)
         for block in np.split(prices, range(BLOCK, len(grid), BLOCK)):
-            updater, b, notes = updaters(sample, tol), np.empty((len(block), len(sample.mean))), {}
+            b, notes = np.empty((len(block), len(sample.mean))), {}
             for i, price in enumerate(block):
                 gammas = np.sqrt(price) * SCHEDULE
-                b[i], converged = anneal(updater(), sample, price, gammas.tolist(), tol)
+                b[i], converged = anneal(solver, price, gammas.tolist())
                 b[i, (np.abs(b[i]) < max(gammas[-1], 10 * tol)) & ~sample.forced] = 0.0
                 notes |= {} if converged else {i: NOTES[UNCONVERGED]}
             if sample.binary or not sample.has_gram:
@@ -57,46 +57,88 @@ class SparseStepPath(Penalised):
                 yield Models.standardised(sample, b, sample.y_mean, notes)
 
 
+class RidgeSolver:
+    """Ridge fits to one sample, with a penalty for each column."""
+
+    def __init__(self, sample: Sample, tol: float) -> None:
+        self.sample, self.tol = sample, tol
+        self.tables: list[Floats] = []
+        if not sample.has_gram:
+            rows = sample.weighted_rows()
+            self.products, self.outcome = rows @ rows.T, sample.weighted_outcome()
+
+    def by_columns(self, step: int, ridge: Floats, tol: float) -> Floats:
+        """Small coefficients get one penalty at a step whatever λ is, so start from the last λ."""
+        if not self.tables:
+            self.tables.append(np.zeros((6, len(ridge))))
+            self.tables[0][G] = self.sample.xty
+        if step == len(self.tables):
+            self.tables.append(self.tables[-1].copy())
+        table = self.tables[step]
+        table[L2] = ridge
+        if not _conjugate_gradients(self.sample.gram, table[B], table[G], ridge, tol):
+            minimise(self.sample.gram, len(ridge), table, tol)
+        return table[B].copy()
+
+    def by_rows(self, step: int, ridge: Floats, tol: float) -> Floats:
+        """The same fit in the row space. Columns within 0.5% of the top penalty are given it."""
+        top = ridge.max() or 1.0
+        apart = ridge < 0.995 * top
+        freedom = np.where(apart, 1 / np.maximum(ridge, 1e-7), 1 / top)
+        extra = self.sample.weighted_rows(apart) * np.sqrt((freedom[apart] - 1 / top).clip(0))
+        matrix = self.products / top + extra @ extra.T
+        matrix.flat[:: len(matrix) + 1] += 1.0
+        dual = lapack.dposv(matrix.T, self.outcome, overwrite_a=True)[1]
+        return freedom * self.sample.from_rows(dual[None])[0]
+
+
 def anneal(
-    update: Updater, sample: Sample, price: float, gammas: Sequence[float | Floats], tol: float
+    solver: RidgeSolver, price: float, gammas: Sequence[float | Floats]
 ) -> tuple[Floats, bool]:
-    """Update once at each γ, then at the last until it settles. `price` is λ / n."""
+    """Update once at each γ, then at the last until the fit settles. `price` is λ / n."""
+    sample, last = solver.sample, len(gammas) - 1
+    update = solver.by_columns if sample.has_gram else solver.by_rows
     b, prices = np.zeros(len(sample.forced)), price * ~sample.forced
-    for step in range(MAX_UPDATES):
-        gamma, previous = gammas[min(step, len(gammas) - 1)], b
-        b = update(prices * (gamma / (b * b + gamma * gamma)) ** 2)
-        if step >= len(gammas) - 1 and np.abs(b - previous).max() <= tol:
+    for count in range(MAX_UPDATES):
+        step, previous = min(count, last), b
+        # Coefficients matter relative to γ, and later steps correct earlier ones.
+        tol = solver.tol * min(1.2 ** (last - step), 30)
+        b = update(step, _ridge(b, prices, gammas[step]), tol)
+        if step == last and np.abs(b - previous).max() <= 10 * solver.tol:
             return b, True
     return b, False
 
 
-def updaters(sample: Sample, tol: float) -> Callable[[], Updater]:
-    """A maker of ridge solvers that start afresh; what they share is computed once."""
-    if sample.has_gram:
-        return partial(_by_columns, sample, tol)
-    rows, outcome = sample.weighted_rows(), sample.weighted_outcome()
-    return lambda update=partial(_by_rows, rows, rows @ rows.T, outcome): update  # type: ignore
+@kernel
+def _ridge(b: Floats, prices: Floats, gamma: float | Floats) -> Floats:
+    """The ridge penalty that lies above SparseStep's and touches it at b."""
+    return prices * (gamma / (b * b + gamma * gamma)) ** 2
 
 
-def _by_columns(sample: Sample, tol: float) -> Updater:
-    table = np.zeros((6, len(sample.xty)))
-    table[G] = sample.xty
-
-    def update(ridge: Floats) -> Floats:
-        table[L2] = ridge
-        minimise(sample.gram, len(ridge), table, tol)
-        return table[B].copy()
-
-    return update
-
-
-def _by_rows(rows: Floats, products: Floats, outcome: Floats, ridge: Floats) -> Floats:
-    """The same fit in the row space. Columns within 0.1% of the top penalty are given that one."""
-    top = ridge.max() or 1.0
-    freedom = 1 / np.maximum(ridge, 1e-7)
-    apart = ridge < 0.999 * top
-    freedom[~apart] = 1 / top
-    extra = rows[:, apart] * np.sqrt(np.maximum(freedom[apart] - 1 / top, 0.0))
-    matrix = products / top + extra @ extra.T
-    matrix.flat[:: len(matrix) + 1] += 1.0
-    return freedom * (lapack.dposv(matrix, outcome)[1] @ rows)
+@kernel
+def _conjugate_gradients(gram: Floats, b: Floats, g: Floats, ridge: Floats, tol: float) -> bool:
+    """Improve b, keeping g = X'(y - Xb) / n. Under a light ridge this far outruns sweeps."""
+    p = len(b)
+    direction, product, previous = np.zeros(p), np.empty(p), np.inf
+    if ridge.max() > STIFF:
+        return False
+    for _ in range(100):
+        size, largest = 0.0, 0.0
+        for j in range(p):
+            residual = g[j] - ridge[j] * b[j]
+            product[j] = residual / (1 + ridge[j])
+            size += residual * product[j]
+            largest = max(largest, abs(product[j]))
+        if largest <= tol:
+            return True
+        for j in range(p):
+            direction[j] = product[j] + size / previous * direction[j]
+        np.dot(gram, direction, product)
+        curvature = 0.0
+        for j in range(p):
+            curvature += direction[j] * (product[j] + ridge[j] * direction[j])
+        for j in range(p):
+            b[j] += size / curvature * direction[j]
+            g[j] -= size / curvature * product[j]
+        previous = size
+    return False
