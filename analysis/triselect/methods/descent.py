@@ -14,7 +14,9 @@ import numpy as np
 from triselect.arrays import Floats, Ints, kernel
 
 CONVERGED, UNCONVERGED, SATURATED = 0, 1, 2
-MAX_SWEEPS = 5000
+MAX_SWEEPS = 1000
+# Under a ridge this heavy a column barely moves, and is left to the sweeps.
+STIFF = 30.0
 MAX_QUADRATICS = 100
 # Columns join a little before they are due, which saves most second looks at the full gradient.
 EARLY = 0.92
@@ -26,8 +28,8 @@ B, G, L1, L2, ONSET, BEND = range(6)
 def minimise(hessian: Floats, k: int, table: Floats, tol: float) -> bool:
     """Solve the penalised quadratic in the first k slots, until no coefficient moves by tol."""
     b, g = table[B], table[G]
-    previous, waited = np.inf, 0
-    for _ in range(MAX_SWEEPS):
+    previous = np.inf
+    for sweep in range(MAX_SWEEPS):
         largest = 0.0
         for j in range(k):
             h = hessian[j, j]
@@ -50,69 +52,90 @@ def minimise(hessian: Floats, k: int, table: Floats, tol: float) -> bool:
                 largest = max(largest, change)
         if largest <= tol * tol:
             return True
-        # Correlated columns make sweeps crawl: jump when that is cheaper than the sweeps to come.
-        waited += 1
-        if waited >= 3 + k // 40:
-            cost = 2 + k / 5
-            if largest >= previous or (largest / previous) ** cost * largest > tol * tol:
-                _newton(hessian, k, table)
-                waited = 0
+        # Sweeps find which columns are in, but crawl when those are correlated.
+        if sweep > 0 and largest > 0.03 * previous:
+            _conjugate_gradients(hessian, k, table, tol)
         previous = largest
     return False
 
 
 @kernel
-def _newton(hessian: Floats, k: int, table: Floats) -> None:
-    """Move towards the exact minimum on the current piece of the penalty, as far as its edge."""
+def _conjugate_gradients(hessian: Floats, k: int, table: Floats, tol: float) -> None:
+    """Descend on the current piece of the penalty. A coefficient stops at the piece's edge."""
     b, g = table[B], table[G]
-    slots = np.empty(k, np.int64)
-    factor = np.empty((k, k))
-    step, low, high = np.empty(k), np.empty(k), np.empty(k)
+    slots, work = np.empty(k, np.int64), np.zeros((7, k))
+    inverse, added, residual, low, high = work[0], work[1], work[2], work[3], work[4]
+    direction, product = work[5], work[6]
     m = 0
     for j in range(k):
         l1, l2, onset, bend = table[L1, j], table[L2, j], table[ONSET, j], table[BEND, j]
-        if (b[j] == 0 and l1 > 0) or l2 > 20 * hessian[j, j]:  # sweeps settle stiff columns
+        if (b[j] == 0 and l1 > 0) or not 0 <= l2 < STIFF * hessian[j, j]:
             continue
-        size, slope, curvature = abs(b[j]), l1, hessian[j, j] + l2
-        low[m], high[m] = (0.0 if l1 > 0 else -np.inf), np.inf
+        size, slope, near, far = abs(b[j]), l1, 0.0 if l1 > 0 else -np.inf, np.inf
+        added[j] = l2
         if bend > 0 and l1 > 0:
             end = onset + l1 / bend
             if size >= end:
-                slope, low[m] = 0.0, end
-            elif size > onset:
-                slope, low[m], high[m] = l1 - bend * (size - onset), onset, end
-                curvature -= bend
+                slope, near = 0.0, end
+            elif size >= onset:
+                slope, near, far = l1 - bend * (size - onset), onset, end
+                added[j] -= bend
             else:
-                high[m] = onset
-        right = g[j] - l2 * b[j] - (slope if b[j] > 0 else -slope)
-        for a in range(m):
-            total = hessian[j, slots[a]]
-            for i in range(a):
-                total -= factor[m, i] * factor[a, i]
-            total *= factor[a, a]  # the diagonal holds reciprocals
-            factor[m, a] = total
-            curvature -= total * total
-            right -= total * step[a]
-        if curvature > 1e-10 * hessian[j, j]:  # otherwise aliased or concave: it stays put
-            factor[m, m] = 1 / np.sqrt(curvature)
-            slots[m], step[m] = j, right * factor[m, m]
-            m += 1
-    reach, blocker = 1.0, -1
-    for a in range(m - 1, -1, -1):
-        step[a] *= factor[a, a]
-        move = step[a]
-        for i in range(a):
-            step[i] -= move * factor[a, i]
-        size, outward = abs(b[slots[a]]), move if b[slots[a]] > 0 else -move
-        room = high[a] - size if outward > 0 else size - low[a]
-        if room < reach * abs(outward):
-            reach, blocker = room / abs(outward), a if outward < 0 and low[a] == 0 else -1
-    for a in range(m):
-        j = slots[a]
-        move = -b[j] if a == blocker else reach * step[a]
-        b[j] += move
-        for i in range(k):
-            g[i] -= move * hessian[j, i]
+                far = onset
+        low[j], high[j] = (near, far) if b[j] > 0 else (-far, -near)
+        residual[j] = g[j] - l2 * b[j] - (slope if b[j] > 0 else -slope)
+        inverse[j], slots[m] = 1 / (hessian[j, j] + added[j]), j
+        m += 1
+    previous = np.inf
+    for _ in range(2 * m + 10):
+        size, unsettled = 0.0, 0
+        for j in range(k):
+            size += residual[j] * residual[j] * inverse[j]
+            unsettled += abs(residual[j]) * inverse[j] > 0.3 * tol
+        if unsettled == 0:
+            return
+        for j in range(k):
+            direction[j] = residual[j] * inverse[j] + size / previous * direction[j]
+            product[j] = 0.0
+        for a in range(0, m - 3, 4):  # four rows at a time saves stores
+            r, s, t, u = slots[a], slots[a + 1], slots[a + 2], slots[a + 3]
+            dr, ds, dt, du = direction[r], direction[s], direction[t], direction[u]
+            for i in range(k):
+                product[i] += (
+                    dr * hessian[r, i]
+                    + ds * hessian[s, i]
+                    + dt * hessian[t, i]
+                    + du * hessian[u, i]
+                )
+        for a in range(m - m % 4, m):
+            r, dr = slots[a], direction[slots[a]]
+            for i in range(k):
+                product[i] += dr * hessian[r, i]
+        curvature = 0.0
+        for j in range(k):
+            curvature += direction[j] * (product[j] + added[j] * direction[j])
+        # Along a flat or concave direction the minimum is at an edge.
+        length, previous, crossings = size / max(curvature, 1e-12 * size), size, 0
+        for j in range(k):
+            new = b[j] + length * direction[j]
+            crossings += (direction[j] != 0) & ((new < low[j]) | (new > high[j]))
+        blocker = -1
+        for j in range(k if crossings else 0):
+            if direction[j] != 0:
+                room = ((high[j] if direction[j] > 0 else low[j]) - b[j]) / direction[j]
+                if room < length:
+                    length, blocker = room, j
+        if blocker < 0 and curvature <= 1e-12 * size:
+            return
+        for j in range(k):
+            b[j] += length * direction[j]
+            g[j] -= length * product[j]
+            residual[j] -= length * (product[j] + added[j] * direction[j])
+        if blocker >= 0:
+            b[blocker] = high[blocker] if direction[blocker] > 0 else low[blocker]
+            if b[blocker] != 0:  # sweeps will carry it on to the next piece
+                return
+            inverse[blocker], previous = 0.0, np.inf
 
 
 @kernel

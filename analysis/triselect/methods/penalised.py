@@ -13,7 +13,7 @@ coefficients and leave the ridge part alone, as in the paper's equation 6 and un
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -103,7 +103,7 @@ class Penalised:
 
     lambdas: tuple[float, ...] | None = None
     tol: float = 1e-8  # for the fit that is reported
-    fold_tol: float = 1e-5  # for fits that are only scored; glmnet stops at 3e-4
+    fold_tol: float = 1e-6  # for fits that are only scored; glmnet stops at 3e-4
 
     def tolerance(self, sample: Sample) -> float:
         return self.tol if sample.whole is None else max(self.tol, self.fold_tol)
@@ -151,8 +151,12 @@ class Concave(Penalised):
     gammas: tuple[float, ...]
 
     def branches(self, tuner: Tuner) -> Iterator[Branch]:
+        sample = tuner.sample
+        # These curves are bumpy, and can recover from a high bump if least squares is a good fit.
+        margin = 6.0 if sample.distinct >= 1.5 * len(sample.forced) else 1.5
         for gamma in self.gammas:
-            yield self.branch(tuner.sample, Penalty.concave(self.kind, gamma), gamma=gamma)
+            branch = self.branch(sample, Penalty.concave(self.kind, gamma), gamma=gamma)
+            yield replace(branch, margin=margin)
 
 
 def adaptive_weights(first_stage: Floats, exponent: float) -> Floats:

@@ -62,6 +62,7 @@ class Branch:
     name: str = ""
     grid: Floats = field(default_factory=lambda: np.zeros(1))
     fixed: dict[str, float] = field(default_factory=dict)
+    margin: float = 1.0  # standard errors above its minimum at which the error has clearly risen
 
 
 class Method(Protocol):

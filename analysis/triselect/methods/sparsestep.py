@@ -26,8 +26,6 @@ BLOCK = 2
 # γ over the root of λ / n: two updates at each level, as in R, from a light ridge to a count.
 SCHEDULE = np.repeat(2.0 ** -np.arange(-1, 9), 2)
 MAX_UPDATES = 10_000
-# Above this ridge penalty most columns barely move, and sweeps, which skip them, are quicker.
-STIFF = 20.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class SparseStepPath(Penalised):
             grid = (2 * sample.n * np.max(sample.xty**2) or 1.0) * 0.6 ** np.arange(32)
         else:
             grid = np.array(self.lambdas, float)
-        yield Branch(partial(self._walk, grid), "lambda", grid)
+        yield Branch(partial(self._walk, grid), "lambda", grid, margin=1.5)  # a bumpy curve
 
     def _walk(self, grid: Floats, sample: Sample) -> Iterator[Models]:
         tol = self.tolerance(sample) * (sample.y_scale or 1.0)
@@ -76,8 +74,7 @@ class RidgeSolver:
             self.tables.append(self.tables[-1].copy())
         table = self.tables[step]
         table[L2] = ridge
-        if not _conjugate_gradients(self.sample.gram, table[B], table[G], ridge, tol):
-            minimise(self.sample.gram, len(ridge), table, tol)
+        minimise(self.sample.gram, len(ridge), table, tol)
         return table[B].copy()
 
     def by_rows(self, step: int, ridge: Floats, tol: float) -> Floats:
@@ -102,7 +99,7 @@ def anneal(
     for count in range(MAX_UPDATES):
         step, previous = min(count, last), b
         # Coefficients matter relative to γ, and later steps correct earlier ones.
-        tol = solver.tol * min(1.2 ** (last - step), 30)
+        tol = solver.tol * min(1.2 ** (last - step), 20)
         b = update(step, _ridge(b, prices, gammas[step]), tol)
         if step == last and np.abs(b - previous).max() <= 10 * solver.tol:
             return b, True
@@ -113,32 +110,3 @@ def anneal(
 def _ridge(b: Floats, prices: Floats, gamma: float | Floats) -> Floats:
     """The ridge penalty that lies above SparseStep's and touches it at b."""
     return prices * (gamma / (b * b + gamma * gamma)) ** 2
-
-
-@kernel
-def _conjugate_gradients(gram: Floats, b: Floats, g: Floats, ridge: Floats, tol: float) -> bool:
-    """Improve b, keeping g = X'(y - Xb) / n. Under a light ridge this far outruns sweeps."""
-    p = len(b)
-    direction, product, previous = np.zeros(p), np.empty(p), np.inf
-    if ridge.max() > STIFF:
-        return False
-    for _ in range(100):
-        size, largest = 0.0, 0.0
-        for j in range(p):
-            residual = g[j] - ridge[j] * b[j]
-            product[j] = residual / (1 + ridge[j])
-            size += residual * product[j]
-            largest = max(largest, abs(product[j]))
-        if largest <= tol:
-            return True
-        for j in range(p):
-            direction[j] = product[j] + size / previous * direction[j]
-        np.dot(gram, direction, product)
-        curvature = 0.0
-        for j in range(p):
-            curvature += direction[j] * (product[j] + ridge[j] * direction[j])
-        for j in range(p):
-            b[j] += size / curvature * direction[j]
-            g[j] -= size / curvature * product[j]
-        previous = size
-    return False

@@ -20,9 +20,8 @@ from triselect.methods.sample import Sample
 
 # Errors this close are a tie, which the simpler model wins whatever the solver's rounding.
 TIE = 1e-6
-# A walk ends when this many grid points in a row are this many standard errors above the minimum.
+# A walk ends when this many grid points in a row are clearly above the minimum.
 PAST_POINTS = 3
-PAST_ERRORS = 1.0
 # Log odds are capped for scoring at a probability of 1e-5, as in glmnet.
 LOGIT_CAP = float(np.log(1e5 - 1))
 GRID_END = "the lowest validation error is at the end of the grid"
@@ -194,7 +193,7 @@ class Tuner:
                 branch, np.append(curve.error, error), np.append(curve.standard_error, spread)
             )
             best = curve.minimum
-            ceiling = curve.error[best] + PAST_ERRORS * curve.standard_error[best]
+            ceiling = curve.error[best] + branch.margin * curve.standard_error[best]
             if not self.exhaustive and (curve.error[-PAST_POINTS:] > ceiling).all():
                 break
         if not np.isfinite(curve.error).all():
