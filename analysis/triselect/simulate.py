@@ -14,7 +14,7 @@ FARMS_POLYNOMIAL = dict.fromkeys(MEASURES[:6], 4)
 FARMS_OUTCOME = "income"
 
 TOPICS = 29
-MEAN = 212.0
+MEAN = 209.0
 NOISE_SD = 72.0
 MISSING = 0.002
 # The outcome's change for one standard deviation of the covariate.
@@ -72,7 +72,7 @@ def _covariates(rng: np.random.Generator) -> pd.DataFrame:
     )
     measured, answered = np.hsplit(latent, [len(MEASURES)])
     skew = rng.uniform(0.1, 0.4, len(MEASURES))
-    skew[[MEASURES.index(name) for name in DOMINANT]] = 0.4
+    skew[[MEASURES.index(name) for name in DOMINANT]] = 0.55
     measures = (rng.uniform(10, 100, len(MEASURES)) * np.exp(skew * measured)).round(2)
     answers = answered > rng.uniform(-1.0, 1.5, len(ANSWERS))
     return pd.DataFrame(np.hstack([measures, answers]), columns=MEASURES + ANSWERS)

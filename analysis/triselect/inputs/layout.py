@@ -1,0 +1,92 @@
+"""Where the table is among the rows of a text file or worksheet."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from triselect.errors import StudyError
+from triselect.inputs.cells import MISSING, number
+from triselect.inputs.names import fold, some, tidy
+from triselect.settings import Settings
+
+HEAD = 100  # rows searched for the header
+TOTAL = re.compile(r"((grand|overall) )?(totals?|sum|mean|average)( \(.*\))?:?")
+
+Rows = dict[int, Sequence[object]]  # by line or row number, from 1
+
+
+def is_number(cell: object) -> bool:
+    return any(not np.isnan(number(tidy(cell), mark)) for mark in ".,")
+
+
+def filled(row: Sequence[object]) -> int:
+    return sum(bool(str(cell).strip()) for cell in row)
+
+
+def names_outcome(row: Sequence[object], settings: Settings) -> bool:
+    return settings.outcome is not None and fold(settings.outcome) in map(fold, row)
+
+
+def find_header(rows: Rows, settings: Settings) -> int | None:
+    """The first wide row that names the outcome, or else the first row of nearly full width."""
+    if settings.header:
+        return settings.header if settings.header in rows else None
+    widths = {line: filled(row) for line, row in rows.items()}
+    widest = max(widths.values(), default=0)
+    for line, row in rows.items():
+        if widths[line] > widest / 2 and names_outcome(row, settings):
+            return line
+    wide = (line for line, width in widths.items() if width >= max(0.75 * widest, min(2, widest)))
+    return next(wide, None)
+
+
+def trim(table: pd.DataFrame, settings: Settings) -> tuple[pd.DataFrame, list[str]]:
+    """Leave out a row of units, and totals. `table` is indexed by line; each cut gets a note."""
+    notes = []
+    if len(table) > 2 and _holds_units(table):
+        units = some(cell for cell in map(tidy, table.iloc[0]) if cell)
+        notes.append(f"Row {table.index[0]} was left out as a row of units: {units}.")
+        table = table.iloc[1:]
+    if settings.last_row is None:
+        for place in range(len(table) - 1, max(len(table) - 6, 2), -1):
+            if label := _total_label(table, place):
+                notes.append(f"Row {table.index[place]} was left out as a summary: {label!r}.")
+                table = table.drop(table.index[place])
+    return table, notes
+
+
+def _holds_units(table: pd.DataFrame) -> bool:
+    """No number, no value that recurs below, and words above at least two columns of numbers."""
+    first, *below = table.iloc[:HEAD].to_numpy(object)
+    if any(map(is_number, first)):
+        return False
+    words = [(j, cell) for j, cell in enumerate(first) if tidy(cell)]
+    words = [(j, cell) for j, cell in words if not MISSING.fullmatch(fold(cell))]
+    recurs = any(cell == row[j] for j, cell in words for row in below)
+    return not recurs and sum(is_number(below[0][j]) for j, _ in words) >= 2
+
+
+def _total_label(table: pd.DataFrame, place: int) -> str:
+    """The row's only text, if it is a word such as "Total" that is no level of its column."""
+    cells = enumerate(map(tidy, table.iloc[place].tolist()))
+    texts = ((j, cell) for j, cell in cells if cell and not is_number(cell))
+    j, label = next(texts, (0, ""))
+    if not TOTAL.fullmatch(label.casefold()):
+        return ""
+    above = table.iloc[:place, j].map(fold)
+    # "Average" may be a grade that occurs once, but then its column is no list of names or numbers.
+    graded = above.nunique() <= 10 and not label.casefold().count("total") and next(texts, None)
+    return "" if graded or (above == label.casefold()).any() else label
+
+
+def refuse_unlabelled_total(outcome: pd.Series, line: int) -> None:
+    if outcome.dtype.kind != "f" or outcome.count() < 10:
+        return
+    last, rest = outcome.iloc[-1], outcome.iloc[:-1]
+    if abs(last) > rest.abs().max() and np.isclose(last, rest.sum(), rtol=1e-6, atol=0):
+        raise StudyError(
+            f"In row {line}, {outcome.name!r} is the total of the rows above. "
+            f"Set `last_row: {line - 1}` to leave it out, or `last_row: {line}` to keep it."
+        )
