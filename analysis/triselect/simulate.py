@@ -34,10 +34,13 @@ WEAK = {
 }
 
 
-def farms(seed: int = 1) -> tuple[pd.DataFrame, pd.Series]:
-    """The table, and the true coefficient of each of its 337 design columns in original units."""
+def farms(seed: int = 1, fresh: int = 0) -> tuple[pd.DataFrame, pd.Series]:
+    """The table, and the true coefficient of each of its 337 design columns in original units.
+
+    `fresh` more rows from the same population follow the study's 408, to test predictions on.
+    """
     rng = np.random.default_rng(seed)
-    frame = _covariates(rng)
+    frame = _covariates(rng, FARMS + fresh)
 
     columns = [
         name if power == 1 else f"{name}^{power}"
@@ -46,29 +49,29 @@ def farms(seed: int = 1) -> tuple[pd.DataFrame, pd.Series]:
     ]
     causes = frame[[*DOMINANT, *WEAK]]
     centred = causes - causes.mean()
-    error = NOISE_SD * np.sqrt(np.diag(np.linalg.inv(centred.T @ centred)))
+    error = NOISE_SD * np.sqrt(np.diag(np.linalg.inv(centred[:FARMS].T @ centred[:FARMS])))
     effects = pd.concat(
         [
             pd.Series(DOMINANT) / causes[list(DOMINANT)].std(),
             pd.Series(WEAK) * error[len(DOMINANT) :],
         ]
     ).round(4)
-    outcome = MEAN + centred @ effects + rng.normal(0, NOISE_SD, FARMS)
+    outcome = MEAN + centred @ effects + rng.normal(0, NOISE_SD, len(frame))
 
     frame = frame.mask(rng.random(frame.shape) < MISSING)
     frame.insert(0, FARMS_OUTCOME, outcome.round(2))
     return frame, effects.reindex(columns, fill_value=0.0).rename_axis("column").rename("truth")
 
 
-def _covariates(rng: np.random.Generator) -> pd.DataFrame:
+def _covariates(rng: np.random.Generator, rows: int) -> pd.DataFrame:
     """Items share a weak general factor and one of several topics, as in a questionnaire."""
     count = len(MEASURES) + len(ANSWERS)
     general = rng.uniform(-0.35, 0.35, count)
     loading = rng.uniform(0.4, 0.85, count)
     latent = (
-        general * rng.standard_normal((FARMS, 1))
-        + loading * rng.standard_normal((FARMS, TOPICS))[:, np.arange(count) % TOPICS]
-        + np.sqrt(1 - general**2 - loading**2) * rng.standard_normal((FARMS, count))
+        general * rng.standard_normal((rows, 1))
+        + loading * rng.standard_normal((rows, TOPICS))[:, np.arange(count) % TOPICS]
+        + np.sqrt(1 - general**2 - loading**2) * rng.standard_normal((rows, count))
     )
     measured, answered = np.hsplit(latent, [len(MEASURES)])
     skew = rng.uniform(0.1, 0.4, len(MEASURES))
