@@ -20,7 +20,7 @@ BLANK = "blank"
 MISSING = re.compile(r"na|n/a|n\.a\.|nan|<na>|null|\.|\?|#(n/a|null!|div/0!|value!|ref!|num!)")
 # These could be answers too, so they are missing only among numbers.
 MISSING_NUMBER = re.compile(r"[-–—*]+|\.\.+|\.[a-z]|missing|unknown")
-SYMBOL = re.compile(r"\s*[$£€¥%]\s*")
+SYMBOL = re.compile(r"(?<![\d.,] )(?<![\d.,])[$£€¥] ?| ?[$£€¥%]$")
 
 
 def _pattern(mark: str, thousands: str) -> str:

@@ -21,6 +21,7 @@ DATE = re.compile(
     rf"|\d\d?[- ]?{MONTH}[- ]?\d{{2,4}}|{MONTH} \d\d?,? \d{{4}})([ t].*)?"
     r"|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
 )
+DATE_NAME = re.compile(r"(?i)(?<![a-z])date(?![a-z])")
 NEARLY_NUMBER = re.compile(r"\W{0,3}\d[\d.,' ]*\D{0,8}")
 NINES = np.array([99, 999, 9999, 99999, 999999])
 FEW_LEVELS = 10
@@ -146,6 +147,14 @@ def _check_numbers(variable: Variable, rows: pd.Index, settings: Settings) -> No
             f"{rows[huge][0]}. Correct it, or add it to `missing_codes`."
         )
     seen = np.unique(values[~np.isnan(values)])
+    if 30_000 < seen[0] < seen[-1] < 55_000:  # Excel's day numbers from 1982 to 2050
+        if DATE_NAME.search(name):
+            variable.type = "date"
+            return
+        if seen[-1] - seen[0] < 4000:
+            variable.cautions.append(
+                "may hold dates as Excel's day numbers; it is used as a number"
+            )
     if len(seen) == len(values) and (seen == seen.round()).all() and name != settings.outcome:
         if IDENTIFIER.fullmatch(name):
             variable.type = "identifier"

@@ -1,11 +1,12 @@
 """CSV and its relatives. Every line is accounted for: none is padded, cut or skipped unseen."""
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import charset_normalizer
 import pandas as pd
@@ -16,14 +17,24 @@ from triselect.inputs import layout, limits
 from triselect.settings import Settings
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # almost any bytes are valid cp1252, so it comes last
 CHUNK = 1_000_000  # cells held as Python strings at a time
 
 
 def read(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[str], str]:
     """The cells as text, indexed by line, with notes and the delimiter."""
-    stream = io.StringIO(_decode(path, settings.encoding), newline="")
-    delimiter = settings.delimiter or max(DELIMITERS, key=lambda d: _fit(stream, d, settings))
+    encoding = settings.encoding or _encoding(path)
+    with path.open(encoding=encoding.replace("utf-8", "utf-8-sig"), newline="") as stream:
+        if stream.read(1000).count("\0") > 100:
+            raise StudyError(f"{path.name} is not plain text. If it is UTF-16, set `encoding`.")
+        fit = partial(_fit, stream, settings=settings)
+        delimiter = settings.delimiter or max(DELIMITERS, key=fit)
+        return *_table(path, stream, delimiter, settings), delimiter
+
+
+def _table(
+    path: Path, stream: TextIO, delimiter: str, settings: Settings
+) -> tuple[pd.DataFrame, list[str]]:
     head = _head(stream, delimiter, settings)
     start = layout.find_header(head, settings)
     if start is None:
@@ -54,23 +65,24 @@ def read(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[str], str]:
             cells = []
     chunks.append(_columns(cells, len(names)))
     table = pa.Table.from_batches(chunks).to_pandas(types_mapper=lambda _: pd.StringDtype())
-    return table.set_axis(names, axis=1).set_axis(lines), notes, delimiter
+    return table.set_axis(names, axis=1).set_axis(lines), notes
 
 
-def _decode(path: Path, encoding: str | None) -> str:
-    candidates = [encoding] if encoding else ENCODINGS
-    # The threshold is lifted because tables of numbers look nothing like prose.
-    match = charset_normalizer.from_path(path, cp_isolation=candidates, threshold=100).best()
-    if match is None:
+def _encoding(path: Path) -> str:
+    # The library's own ranking suits prose, and took some UTF-8 tables for cp1252.
+    matches = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    if not matches:
         raise StudyError(
-            f"{path.name} is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}. "
+            f"{path.name} is not text in UTF-8, UTF-16 or cp1252. "
             "Set `encoding`, or save it as UTF-8."
         )
-    return str(match).removeprefix("\ufeff")
+    return min((match.encoding for match in matches), key=ENCODINGS.index).replace("_", "-")
 
 
 def _rows(
-    stream: io.StringIO, delimiter: str, last: int | None, strict: bool = True
+    stream: TextIO, delimiter: str, last: int | None, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the line on which it starts."""
     stream.seek(0)
@@ -91,12 +103,12 @@ def _rows(
             ) from None
 
 
-def _head(stream: io.StringIO, delimiter: str, settings: Settings) -> layout.Rows:
+def _head(stream: TextIO, delimiter: str, settings: Settings) -> layout.Rows:
     rows = _rows(stream, delimiter, settings.last_row, strict=False)
     return dict(islice(rows, layout.HEAD + (settings.header or 0)))
 
 
-def _fit(stream: io.StringIO, delimiter: str, settings: Settings) -> tuple[bool, bool, int]:
+def _fit(stream: TextIO, delimiter: str, settings: Settings) -> tuple[bool, bool, int]:
     """How well a delimiter does: it isolates the outcome's name, and gives rows of one width."""
     head = _head(stream, delimiter, settings)
     start = layout.find_header(head, settings)
@@ -122,4 +134,4 @@ def _ragged(path: Path, line: int, found: int, expected: int) -> str:
         if found > expected
         else f"The file may be truncated. If the data end before it, set `last_row: {line - 1}`."
     )
-    return f"{path.name}, line {line}: {found} fields, where the header has {expected}. {cause}"
+    return f"{path.name}: the header has {expected} fields, but line {line} has {found}. {cause}"

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from triselect.errors import StudyError
+from triselect.inputs import limits
 from triselect.inputs.cells import MISSING, number
 from triselect.inputs.names import fold, some, tidy
 from triselect.settings import Settings
 
 HEAD = 100  # rows searched for the header
-TOTAL = re.compile(r"((grand|overall) )?(totals?|sum|mean|average)( \(.*\))?:?")
+SUMMARY = re.compile(r"((grand|overall) )?(totals?|sum|mean|average)( \(.*\))?:?")
 
 Rows = dict[int, Sequence[object]]  # by line or row number, from 1
 
@@ -49,11 +50,9 @@ def trim(table: pd.DataFrame, settings: Settings) -> tuple[pd.DataFrame, list[st
         units = some(cell for cell in map(tidy, table.iloc[0]) if cell)
         notes.append(f"Row {table.index[0]} was left out as a row of units: {units}.")
         table = table.iloc[1:]
-    if settings.last_row is None:
-        for place in range(len(table) - 1, max(len(table) - 6, 2), -1):
-            if label := _total_label(table, place):
-                notes.append(f"Row {table.index[place]} was left out as a summary: {label!r}.")
-                table = table.drop(table.index[place])
+    if settings.last_row is None and _ends_in_totals(table):
+        notes.append(f"Row {table.index[-1]} was left out as a row of totals.")
+        table = table.iloc[:-1]
     return table, notes
 
 
@@ -68,17 +67,37 @@ def _holds_units(table: pd.DataFrame) -> bool:
     return not recurs and sum(is_number(below[0][j]) for j, _ in words) >= 2
 
 
-def _total_label(table: pd.DataFrame, place: int) -> str:
-    """The row's only text, if it is a word such as "Total" that is no level of its column."""
-    cells = enumerate(map(tidy, table.iloc[place].tolist()))
-    texts = ((j, cell) for j, cell in cells if cell and not is_number(cell))
-    j, label = next(texts, (0, ""))
-    if not TOTAL.fullmatch(label.casefold()):
-        return ""
-    above = table.iloc[:place, j].map(fold)
-    # "Average" may be a grade that occurs once, but then its column is no list of names or numbers.
-    graded = above.nunique() <= 10 and not label.casefold().count("total") and next(texts, None)
-    return "" if graded or (above == label.casefold()).any() else label
+def _ends_in_totals(table: pd.DataFrame) -> bool:
+    """Whether the last row is labelled as totals and adds up. Other summaries are refused."""
+    for place in range(max(len(table) - 5, limits.MIN_ROWS), len(table)):
+        row = [tidy(cell) for cell in table.iloc[place]]
+        texts = ((j, cell) for j, cell in enumerate(row) if cell and not is_number(cell))
+        j, label = next(texts, (0, ""))
+        above = table.iloc[:place]
+        if not SUMMARY.fullmatch(fold(label)) or fold(label) in map(
+            fold, above.iloc[:, j].unique()
+        ):
+            continue
+        numeric = [j for j, cell in enumerate(row) if is_number(cell)][:10]
+        if place == len(table) - 1 and any(_adds_up(above.iloc[:, j], row[j]) for j in numeric):
+            return True
+        raise _maybe_summary(table.index[place], table.index[-1], f"it is labelled {label!r}")
+    return False
+
+
+def _adds_up(column: pd.Series, total: str) -> bool:
+    for mark in ".,":
+        values = np.array([number(tidy(cell), mark) for cell in column])
+        if np.count_nonzero(values > 0) > 2 and np.isclose(np.nansum(values), number(total, mark)):
+            return True
+    return False
+
+
+def _maybe_summary(line: int, last: int, why: str) -> StudyError:
+    return StudyError(
+        f"Row {line} looks like a summary of the rows above: {why}. "
+        f"Set `last_row: {line - 1}` to end before it, or `last_row: {last}` to keep it."
+    )
 
 
 def refuse_unlabelled_total(outcome: pd.Series, line: int) -> None:
@@ -86,7 +105,4 @@ def refuse_unlabelled_total(outcome: pd.Series, line: int) -> None:
         return
     last, rest = outcome.iloc[-1], outcome.iloc[:-1]
     if abs(last) > rest.abs().max() and np.isclose(last, rest.sum(), rtol=1e-6, atol=0):
-        raise StudyError(
-            f"In row {line}, {outcome.name!r} is the total of the rows above. "
-            f"Set `last_row: {line - 1}` to leave it out, or `last_row: {line}` to keep it."
-        )
+        raise _maybe_summary(line, line, f"{outcome.name!r} is their total")

@@ -77,6 +77,8 @@ def read(settings: Settings) -> pd.DataFrame:
             columns[name] = column.array
             continue
         cells = read_cells(column, settings)
+        if (abs(cells.numbers) > 2**53).any():  # as floats, long identifiers would run together
+            cells = read_cells(column, settings, as_labels=True)
         columns[name] = cells.series()
         if cells.missing:
             reading.missing[name] = dict(cells.missing)
@@ -114,5 +116,7 @@ def _load(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[str], str 
         return delimited.read(path, settings)
     except StudyError:
         raise
+    except UnicodeError:
+        raise StudyError(f"{path.name} is in another text encoding. Set `encoding`.") from None
     except Exception as error:  # each library has its own errors for a damaged file
         raise StudyError(f"Cannot read {path.name} as a {suffix} file: {error}") from error

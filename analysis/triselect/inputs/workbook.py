@@ -23,15 +23,13 @@ def read(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[str]]:
         grid = _grid(book, sheet, min(settings.last_row or enough, enough))
     if len(grid) == enough:
         limits.check_size(len(grid), grid.shape[1])
-    table = grid.loc[start + 1 :].set_axis(
-        list(head[start]) + [""] * (grid.shape[1] - len(head[start])), axis=1
-    )
+    table = grid.loc[start + 1 :].set_axis(grid.to_numpy()[start - 1].tolist(), axis=1)
     notes = [f"The data are on sheet {sheet!r}, with the header in row {start}."]
     return table.loc[[layout.filled(row) > 0 for row in table.to_numpy()]], notes
 
 
 def _grid(book: pd.ExcelFile, sheet: str, rows: int) -> pd.DataFrame:
-    grid = book.parse(sheet, header=None, dtype=object, na_filter=False, nrows=rows)
+    grid = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=rows)
     # With no filter, only error cells such as #DIV/0! arrive as NaN.
     return grid.where(grid.notna(), "#N/A").set_axis(range(1, len(grid) + 1))
 
