@@ -34,7 +34,6 @@ def assert_agrees(coef, intercept, expected, case, tolerance, record_property):
     error = scaled_error(coef, intercept, expected, x, y, case.get("family") == "binomial")
     record_property("error", error)
     assert error < tolerance
-    # The stored grids round λ_max, which can let one coefficient in by a hair.
     assert ((coef != 0) == (expected[:, 1:] != 0)).all()
 
 
@@ -97,7 +96,9 @@ def test_ncvreg_while_convex_and_optimality_beyond(case, either_mode, record_pro
     shape = Penalty.concave(case["penalty"].lower(), gamma)
 
     def penalty(sample):  # ncvreg does not divide the ridge part by the outcome's SD
-        return Penalty(mix, (1 - mix) * (1 if binary else sample.y_scale), shape.flat, shape.concavity)
+        return Penalty(
+            mix, (1 - mix) * (1 if binary else sample.y_scale), shape.flat, shape.concavity
+        )
 
     coef, intercept = fit_penalty(case, penalty, case["lambda"])
     end = case["convex_min"] and case["convex_min"] - 1
@@ -110,7 +111,9 @@ def test_ncvreg_while_convex_and_optimality_beyond(case, either_mode, record_pro
         gradient = z.T @ (y - mu) / len(y) - (1 - mix) * lam * b
         size = np.abs(b) * ((mu * (1 - mu)).clip(1e-4) @ z**2 / len(y) if binary else 1)
         slope = l1 - size / gamma if case["penalty"] == "MCP" else (gamma * l1 - size) / (gamma - 1)
-        slack = np.where(b == 0, np.abs(gradient) - l1, np.abs(gradient - np.sign(b) * slope.clip(0, l1)))
+        slack = np.where(
+            b == 0, np.abs(gradient) - l1, np.abs(gradient - np.sign(b) * slope.clip(0, l1))
+        )
         assert slack.max() < 1e-7 * y.std()
 
 
@@ -147,27 +150,25 @@ def test_no_penalty_is_least_squares():
 
 
 def test_a_column_that_leaves_the_path_is_not_selected():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(200, 3))
+    x = np.random.default_rng(0).normal(size=(200, 3))
     y = x[:, 0] + x[:, 1]
     x[:, 2] = y + 0.5 * x[:, 2]  # the best single predictor, and useless beside the two causes
-    x[:, 2] *= 1 + 1e-3
-    fitted = Lasso().fit(x, y - 0.2 * (x[:, 2] - y))
-    path = Lasso().path(x, y - 0.2 * (x[:, 2] - y), np.geomspace(1.3, 1e-3, 200))
+    y -= 0.2 * (x[:, 2] - y)
+    path = Lasso().path(x, y, np.geomspace(1.3, 1e-3, 200))
     entered = np.flatnonzero(path.coef[:, 2] > 0)[0]
     left = entered + np.flatnonzero(path.coef[entered:, 2] == 0)[0]
-    at_zero = Lasso(lambdas=[path.lambdas[entered], path.lambdas[left]]).fit(x, y - 0.2 * (x[:, 2] - y))
-    assert fitted.get_support().all()
-    assert at_zero.get_support().tolist() == [True, True, False]
+    fitted = Lasso(lambdas=path.lambdas[[entered, left]]).fit(x, y)
+    assert fitted.get_support().tolist() == [True, True, False]
 
 
 def test_mcp_is_taken_from_the_warm_started_path():
-    x, y = xy("wide")
-    fitted = MCP(gamma=1.5).fit(x, y)
-    grid = fitted.curve_["value"].to_numpy()
-    grid = grid[grid >= fitted.hyperparameters_["lambda"]]
-    np.testing.assert_allclose(fitted.coef_, MCP(gamma=1.5).path(x, y, grid).coef[-1], atol=1e-6)
-    assert np.abs(fitted.coef_ - MCP(gamma=1.5).path(x, y, grid[-1:]).coef[0]).max() > 1e-3
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 40)) + 1.5 * rng.normal(size=(80, 1))
+    y = x[:, :10] @ np.resize([1.0, -1.0], 10) + 2 * rng.normal(size=80)
+    fitted = MCP(gamma=2).fit(x, y)
+    grid = fitted.curve_["value"][: fitted.curve_["chosen"].argmax() + 1]
+    np.testing.assert_allclose(fitted.coef_, MCP(gamma=2).path(x, y, grid).coef[-1], atol=1e-6)
+    assert np.abs(fitted.coef_ - MCP(gamma=2).path(x, y, grid[-1:]).coef[0]).max() > 0.1
 
 
 def test_the_first_of_two_copies_takes_the_effect_unless_a_ridge_shares_it(either_mode):

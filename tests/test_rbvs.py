@@ -26,7 +26,6 @@ def test_selection_frequencies_match_r(record_property):
     options = {"fraction": runs["m"] / len(y), "draws": runs["B"]}
     ours = np.mean([RBVS(random_state=s, **options).fit(x, y).get_support() for s in range(60)], 0)
     record_property("error", np.abs(ours - theirs).max())
-    print({j+1:(round(ours[j],2),theirs[j]) for j in np.flatnonzero(ours+theirs>0.04)})
     assert ((ours > 0.5) == (theirs > 0.5)).all()
     # Three standard errors of a difference between shares of 20 and 60 runs.
     pooled = (20 * theirs + 60 * ours) / 80

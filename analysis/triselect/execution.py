@@ -1,5 +1,6 @@
 """Run a plan's resamples here, on local worker processes or on a Dask cluster."""
 
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
@@ -35,13 +36,25 @@ def expected_seconds(design: Design, settings: Settings) -> float:
     return fits * seconds_per_fit(design) * len(settings.methods) / 10 / workers
 
 
+def _leave_ctrl_c() -> None:
+    """The terminal interrupts workers too, but it is for the parent to stop them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
 def _executor(settings: Settings, tasks: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
     """An executor, and how many tasks it can run at the moment."""
     if settings.scheduler is None:
         workers = min(worker_count(settings), tasks)
         threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        yield loky.get_reusable_executor(workers, timeout=20, env=threads), lambda: workers
+        pool = loky.get_reusable_executor(
+            workers, timeout=20, env=threads, initializer=_leave_ctrl_c
+        )
+        try:
+            yield pool, lambda: workers
+        except BaseException:
+            pool.shutdown(kill_workers=True)  # or leaving Python would wait for their fits
+            raise
         return
     try:
         from distributed import Client

@@ -4,11 +4,10 @@ The folder's name is a hash of the data, the settings that affect a fit and the 
 file is never found. Files appear by atomic rename, and any two writers write the same content.
 """
 
+import hashlib
 import inspect
 import os
 import uuid
-import zipfile
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -55,15 +54,27 @@ class Store:
             bare = replace(plan, design=plan.design.digest, methods=methods)  # type: ignore[arg-type]
             self.folder = root / f"{plan.kind}-{joblib.hash([repr(bare), code_version()])[:20]}"
 
+    def _seal(self, number: int, arrays: Arrays) -> str:
+        """Ties a file's content to its name. A zip's own checksums miss a lost member."""
+        digest = hashlib.sha256(f"{self.folder and self.folder.name}/{number}".encode())
+        for key, array in sorted(arrays.items()):
+            digest.update(f"{key}{array.shape}{array.dtype.str}".encode() + array.tobytes())
+        return digest.hexdigest()
+
     def load(self, number: int) -> Arrays | None:
-        """The saved fit, unless it is absent or fails its checksums."""
+        """The saved fit, unless it is absent or damaged."""
         if self.folder is None:
             return None
-        try:
-            with (self.folder / f"{number}.npz").open("rb") as file, np.load(file) as saved:
-                return dict(saved)
-        except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
-            return None
+        # NumPy, zipfile and zlib have many errors for a damaged file.
+        with (
+            suppress(Exception),
+            (self.folder / f"{number}.npz").open("rb") as file,
+            np.load(file) as saved,
+        ):
+            arrays = dict(saved)
+            if str(arrays.pop("seal")) == self._seal(number, arrays):
+                return arrays
+        return None
 
     def save(self, number: int, arrays: Arrays) -> None:
         if self.folder is None:
@@ -72,7 +83,7 @@ class Store:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with scratch.open("xb") as file:
-                np.savez_compressed(file, **arrays)
+                np.savez_compressed(file, seal=self._seal(number, arrays), **arrays)
             os.replace(scratch, self.folder / f"{number}.npz")
         except OSError as error:
             raise StudyError(

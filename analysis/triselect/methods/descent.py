@@ -201,39 +201,57 @@ def _logistic(
     rows: Floats, omega: Floats, flat: float, concavity: float,
 ) -> bool:  # fmt: skip
     """Repeat `minimise` on exact gradients. The Hessian is renewed only when progress slows."""
-    n, start, eta = len(y), np.empty(k), np.empty(len(y))
-    previous, stale = np.inf, False
-    for _ in range(MAX_QUADRATICS):
+    n, b, l1 = len(y), table[B], table[L1, :k].copy()
+    eta, step, last_step, last_fit = np.empty(n), np.empty(k), np.zeros(k), np.zeros(k)
+    previous, stale, slow = np.inf, False, 0
+    for count in range(MAX_QUADRATICS):
         for a in range(k):
             gradient, variance = 0.0, 0.0
             for i in range(n):
                 gradient += x[a, i] * rows[1, i]
                 variance += x[a, i] * x[a, i] * rows[2, i]
-            start[a], table[G, a] = table[B, a], gradient
-            # As in ncvreg, the penalty bends in step with each column's own curvature.
-            table[ONSET, a], table[BEND, a] = flat * table[L1, a] / variance, concavity * variance
-            stale |= variance * max(concavity / 0.99, 0.7) > hessian[a, a]
+            # As in ncvreg, the penalty bends in step with each column's own curvature. Taking
+            # its tangent keeps the quadratic convex, and leaves the solutions as they are.
+            fall = concavity * max(variance * abs(b[a]) - flat * l1[a], 0.0) if b[a] else 0.0
+            table[G, a], table[L1, a], table[BEND, a] = gradient, max(l1[a] - fall, 0.0), 0.0
+            stale |= not 0.6 < variance / hessian[a, a] < 1.3 and variance > 0 and b[a] != 0
+            step[a] = b[a]
         for i in range(n):
             eta[i] = rows[0, i]
             omega[i] = rows[2, i] if stale else omega[i]
         if stale:
             _weigh(hessian, x, np.int64(0), k, omega)
         # An early quadratic is only a guide, so it is solved roughly.
-        minimise(hessian, k, table, max(tol, 0.02 * min(previous, 0.02)))
-        _residuals(x, k, table[B], y, w, np.bool_(True), rows)
-        change, leap = 0.0, 0.0
+        rough = max(tol, 0.02 * min(previous, 0.02))
+        minimise(hessian, k, table, rough)
+        change, along, length = 0.0, 0.0, 0.0
+        for a in range(k):
+            step[a] = b[a] - step[a]
+            change = max(change, abs(step[a]) * np.sqrt(hessian[a, a]))
+            along += step[a] * (step[a] - last_step[a])
+            length += (step[a] - last_step[a]) ** 2
+        settled = change <= tol and rough == tol
+        # A secant through the last two fits (Anderson's method) damps swings and speeds creeping.
+        secant = 0.0
+        if count and not (settled or stale) and length > 0 and (along > 0 or change < previous):
+            secant = min(max(along / length, -3.0), 0.9)
+        for a in range(k):
+            fit, last_step[a] = b[a], step[a]
+            b[a] -= secant * (fit - last_fit[a]) if fit != 0 else 0.0
+            last_fit[a] = fit
+        _residuals(x, k, b, y, w, np.bool_(True), rows)
+        if settled:
+            return True
+        leap = 0.0
         for i in range(n):
             leap = max(leap, abs(rows[0, i] - eta[i]) if w[i] > 0 else 0.0)
-        for a in range(k):
-            step = table[B, a] - start[a]
-            change = max(change, abs(step) * np.sqrt(hessian[a, a]))
-            if leap > 3:  # the quadratic is not to be trusted that far
-                table[B, a] = start[a] + step * 3 / leap
-        if leap > 3:
-            _residuals(x, k, table[B], y, w, np.bool_(True), rows)
-        if change <= tol and previous <= 50 * tol:
-            return True
-        stale, previous = leap > 3 or (not stale and change > 0.4 * previous), change
+        if leap > 3:  # the quadratic is not to be trusted that far
+            for a in range(k):
+                b[a] = last_fit[a] - step[a] * (1 - 3 / leap)
+            _residuals(x, k, b, y, w, np.bool_(True), rows)
+        slow += change > 0.5 * previous
+        stale, previous = leap > 3 or (slow == 2 and concavity == 0), change
+        slow += stale
     return False
 
 

@@ -108,6 +108,11 @@ class Penalised:
     def tolerance(self, sample: Sample) -> float:
         return self.tol if sample.whole is None else max(self.tol, self.fold_tol)
 
+    def checked(self, mixes: tuple[float, ...]) -> tuple[float, ...]:
+        if not all(0 < mix <= 1 or (mix == 0 and self.lambdas) for mix in mixes):
+            raise StudyError(f"l1_ratio must be above 0 and at most 1, not {mixes}")
+        return mixes
+
     def grid(self, sample: Sample, penalty: Penalty, stretch: float = 1.0) -> Floats:
         if self.lambdas is not None:
             return np.array(self.lambdas, float)
@@ -135,10 +140,12 @@ class Net(Penalised):
     factors: tuple[float, ...] | None = None  # glmnet's penalty.factor, on both parts
 
     def branches(self, tuner: Tuner) -> Iterator[Branch]:
-        factors = 1.0 if self.factors is None else np.divide(self.factors, np.mean(self.factors))
-        for mix in self.mixes:
-            if not 0 <= mix <= 1 or (mix == 0 and self.lambdas is None):
-                raise StudyError(f"l1_ratio must be above 0 and at most 1, not {mix}")
+        p = len(tuner.sample.forced)
+        factors = np.ones(p) if self.factors is None else np.array(self.factors)
+        if factors.shape != (p,) or not (factors.min() >= 0 and 0 < factors.sum() < np.inf):
+            raise StudyError(f"penalty_factor must be {p} numbers, none negative and not all zero")
+        factors = factors / factors.mean()
+        for mix in self.checked(self.mixes):
             fixed = {} if self.mixes == (1.0,) else {"l1_ratio": mix}
             yield self.branch(tuner.sample, Penalty(mix * factors, (1.0 - mix) * factors), **fixed)
 
@@ -188,7 +195,7 @@ class AdaptiveNet(Penalised):
             return self.walk(penalty(mix, exponent, sample), grid, sample)
 
         for exponent in self.exponents:
-            for mix in self.mixes:
+            for mix in self.checked(self.mixes):
                 # A column enters at λ ~ |b|^(1 + exponent), so this keeps the lasso's steps in b.
                 grid = self.grid(whole, penalty(mix, exponent, whole), 1 + exponent)
                 fixed = {"l1_ratio": mix, "exponent": exponent}

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from triselect.arrays import Floats, Ints
+from triselect.errors import StudyError
 from triselect.methods.descent import descend
 from triselect.methods.penalised import NO_GRAM
 from triselect.methods.protocol import Branch, Models
@@ -32,6 +33,10 @@ class RankingSelection:
     max_size: int = 10
     max_iterations: int = 10
     depth: int = 40  # non-zero coefficients in the lasso that ranks
+
+    def __post_init__(self) -> None:
+        if not 0 < self.fraction < 1 or self.repeats < 1 or self.max_size < 2:
+            raise StudyError("RBVS needs a fraction between 0 and 1, draws, and max_size above 1")
 
     def branches(self, tuner: Tuner) -> Iterator[Branch]:
         def walk(sample: Sample) -> Iterator[Models]:

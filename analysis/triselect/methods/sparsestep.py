@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from triselect.arrays import Floats, kernel
+from triselect.errors import StudyError
 from triselect.methods.descent import L2, UNCONVERGED, B, G, minimise
 from triselect.methods.penalised import NOTES, Penalised
 from triselect.methods.protocol import Branch, Models
@@ -36,6 +37,8 @@ class SparseStepPath(Penalised):
             grid = (2 * sample.n * np.max(sample.xty**2) or 1.0) * 0.6 ** np.arange(32)
         else:
             grid = np.array(self.lambdas, float)
+        if grid.min() <= 0:
+            raise StudyError("SparseStep needs λ above 0")
         yield Branch(partial(self._walk, grid), "lambda", grid, margin=1.5)  # a bumpy curve
 
     def _walk(self, grid: Floats, sample: Sample) -> Iterator[Models]:
