@@ -50,10 +50,29 @@ def write_atomically(path: Path, content: bytes) -> None:
             scratch.unlink()
 
 
+def file_hash(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _inert(value: Any) -> Any:
     """An apostrophe stops a spreadsheet from running text as a formula."""
     risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if risky else value
+
+
+def read_cells(path: Path) -> pd.DataFrame:
+    """A saved table with every cell as text, and without the apostrophes that guard formulas."""
+
+    def plain(cell: str) -> str:
+        return cell[1:] if _inert(cell[1:]) == cell else cell
+
+    with suppress(pd.errors.EmptyDataError):
+        cells = pd.read_csv(path, dtype=str, na_filter=False, header=None).map(plain)
+        return pd.DataFrame(cells.to_numpy()[1:], columns=cells.iloc[0].tolist(), dtype=object)
+    return pd.DataFrame()
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
@@ -90,6 +109,7 @@ class Outputs:
     def __init__(self, out: str | Path, subfolder: str = "") -> None:
         self.out, self.subfolder = Path(out).expanduser().resolve(), subfolder
         self._ledger = self.out / STATE / "written.jsonl"
+        self.edited: list[str] = []
 
     def table(self, name: str, frame: pd.DataFrame) -> None:
         """Save tables/NAME.csv."""
@@ -97,14 +117,17 @@ class Outputs:
 
     def figure(self, name: str, figure: "Figure", table: pd.DataFrame, alt: str) -> Picture:
         """Save figures/NAME.png and .pdf, with the table behind them as .csv."""
-        import matplotlib.pyplot as plt
+        import matplotlib
 
         png, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png", dpi=DPI, metadata={"Software": None})
         undated = dict.fromkeys(("CreationDate", "Creator", "Producer"))
-        with plt.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
             figure.savefig(pdf, format="pdf", dpi=DPI, metadata=undated)
-        plt.close(figure)
+        if figure.canvas.manager:  # pyplot would show it a second time
+            from matplotlib.pyplot import close
+
+            close(figure)
         files = {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": csv_bytes(table)}
         for suffix, content in files.items():
             self.write(Path("figures", self.subfolder, f"{name}.{suffix}").as_posix(), content)
@@ -130,10 +153,10 @@ class Outputs:
                 ours[name].add(digest)
         return ours
 
-    def check(self, name: str, content: bytes | None = None) -> None:
-        """Refuse if a file that we did not write is in the way of `content`."""
+    def check(self, name: str, digest: str | None = None) -> None:
+        """Refuse if a file that we did not write is in the way of one with this hash."""
         path = self.out / name
-        if path.is_file() and (name in self.ours or path.read_bytes() == content):
+        if path.is_file() and (name in self.ours or file_hash(path) == digest):
             return
         for place in (path, *path.parents):
             if os.path.lexists(place) and (place == path or not place.is_dir()):
@@ -144,16 +167,16 @@ class Outputs:
 
     def write(self, name: str, content: bytes) -> None:
         vars(self).pop("ours", None)  # another notebook may have written since
-        self.check(name, content)
-        self.claim({name: content})
+        self.check(name, sha256(content))
+        self.claim({name: sha256(content)})
         write_atomically(self.out / name, content)
 
-    def claim(self, files: dict[str, bytes]) -> None:
+    def claim(self, files: dict[str, str]) -> None:
         """Enter files in the ledger before writing them, so that a crash leaves none unknown."""
-        for name, content in files.items():
-            self.ours[name].add(sha256(content))
+        for name, digest in files.items():
+            self.ours[name].add(digest)
             self.keep_edits(name)
-        lines = "".join(f"\n{json.dumps([name, sha256(files[name])])}" for name in files)
+        lines = "".join(f"\n{json.dumps(entry)}" for entry in files.items())
         try:
             self._ledger.parent.mkdir(parents=True, exist_ok=True)
             with self._ledger.open("a") as ledger:
@@ -164,5 +187,7 @@ class Outputs:
     def keep_edits(self, name: str) -> None:
         """Copy a file of ours to edited/ if somebody has changed it since."""
         path = self.out / name
-        if path.is_file() and (digest := sha256(old := path.read_bytes())) not in self.ours[name]:
-            write_atomically((self.out / EDITED / name).with_stem(f"{path.stem}-{digest[:8]}"), old)
+        if (digest := file_hash(path)) and digest not in self.ours[name]:
+            copy = (self.out / EDITED / name).with_stem(f"{path.stem}-{digest[:8]}")
+            write_atomically(copy, path.read_bytes())
+            self.edited.append(name)

@@ -1,6 +1,7 @@
 """Progress and time left, shown where it cannot end up in a saved notebook."""
 
 import os
+import sys
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -55,12 +56,13 @@ class _CellLine:
         return True
 
 
-def in_notebook() -> Bar | None:
-    """A bar for a kernel: under the cell in JupyterLab, and on the terminal under papermill."""
+def in_notebook() -> Bar:
+    """A bar for a kernel: under the cell in JupyterLab, and otherwise on the terminal."""
     if "JPY_SESSION_NAME" in os.environ:
         return Bar(_CellLine())  # type: ignore[arg-type]
     try:
-        # The kernel copies its standard error into the notebook, so go round it.
-        return Bar(open("CON" if os.name == "nt" else "/dev/tty", "w"))
+        # The kernel sends its standard error to the notebook, but this is the original.
+        descriptor = sys.stderr.fileno()
     except OSError:
-        return None
+        descriptor = 2
+    return Bar(open(descriptor, "w", closefd=False))

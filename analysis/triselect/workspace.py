@@ -18,8 +18,9 @@ from triselect.result import Result
 from triselect.settings import Settings, load_study, nearest
 
 NOTEBOOKS = {"methods": "02_methods.ipynb", "resamples": "03_stability.ipynb"}
-# The command runs notebooks in a scratch folder, and tells them where the saved fits are.
-FITS_VARIABLE = "TRISELECT_FITS"
+# The command runs notebooks in a scratch folder, and tells them through the environment, which is
+# not saved with them, where the fits are and how many workers or which cluster to use.
+FITS_VARIABLE, PLACEMENT_VARIABLE = "TRISELECT_FITS", "TRISELECT_PLACEMENT"
 PLAIN = (str, int, float, list, tuple, dict, Path, type(None))
 
 
@@ -50,7 +51,8 @@ class Workspace(Outputs):
 
     def __init__(self, study: str | Path, out: str | Path, **overrides: Any) -> None:
         super().__init__(out)
-        self.settings = load_study(study, **overrides)
+        placement = json.loads(os.environ.get(PLACEMENT_VARIABLE, "{}"))
+        self.settings = load_study(study, **placement | overrides)
         self.cache = Path(os.environ.get(FITS_VARIABLE) or fits_folder(self.out))
         self._parameters = json.dumps({"study": study} | overrides, default=str, sort_keys=True)
 

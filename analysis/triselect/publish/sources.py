@@ -1,0 +1,40 @@
+"""The notebooks that a run executes. In a checkout they are both its input and its output."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from triselect import bundled
+from triselect.errors import StudyError
+from triselect.outputs import sha256
+
+INJECTED = "injected-parameters"
+
+
+def notebooks(teaching: bool) -> dict[str, Path]:
+    """Each notebook's source, by its name in an output folder."""
+    folder = bundled.folder("notebooks")
+    patterns = ["[0-9][0-9]_*.ipynb", *["teaching/*.ipynb"] * teaching]
+    paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    return {
+        path.relative_to(folder.parent).as_posix(): path
+        for path in paths
+        if "-Copy" not in path.name and not path.name.startswith("Untitled")  # JupyterLab's
+    }
+
+
+def read_notebook(path: Path) -> Any:
+    """The notebook's JSON, less any parameters that an earlier run injected."""
+    try:
+        notebook = json.loads(path.read_bytes())
+        cells = notebook["cells"]
+        notebook["cells"] = [c for c in cells if INJECTED not in c["metadata"].get("tags", ())]
+    except (ValueError, LookupError, TypeError):
+        raise StudyError(f"{path} is not a valid notebook.") from None
+    return notebook
+
+
+def source_hash(path: Path) -> str:
+    """A hash of the notebook's text and code, which executing it leaves unchanged."""
+    cells = [(cell["cell_type"], "".join(cell["source"])) for cell in read_notebook(path)["cells"]]
+    return sha256(json.dumps(cells).encode())

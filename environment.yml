@@ -1,0 +1,24 @@
+name: triselect
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - jupyterlab
+  - make
+  - matplotlib-base
+  - nbval
+  - numba
+  - numpy
+  - pandas>=3
+  - papermill
+  - pip
+  - pyarrow
+  - pytest
+  - scikit-learn
+  - scipy
+  - seaborn
+  - statsmodels
+  # The package itself, and the smaller libraries that pyproject.toml lists.
+  - pip:
+      - -e .[test,benchmark]
