@@ -3,10 +3,13 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, fontManager, get_font
+from matplotlib.rcsetup import cycler
 
 WIDTH = 7.0  # inches
 BLUE, ORANGE, VERMILION, GREEN, SKY = "#0072B2", "#E69F00", "#D55E00", "#009E73", "#56B4E9"
@@ -14,8 +17,12 @@ INK, GREY, PALE = "#222222", "#777777", "#E4E4E4"
 SEQUENTIAL, DIVERGING = "Blues", "RdBu"
 THRESHOLD: dict[str, Any] = {"color": GREY, "linestyle": (0, (4, 3)), "linewidth": 0.7, "zorder": 1}
 
+# The first comes with matplotlib, so every machine draws alike. The rest cover other scripts.
+WANTED = ("DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei")
+FONTS = [font for font in WANTED if font in fontManager.get_font_names()]
+
 STYLE: dict[Any, Any] = {
-    "font.family": "DejaVu Sans",  # comes with matplotlib, so every machine draws the same
+    "font.family": FONTS,
     "font.size": 8,
     "axes.titlesize": 8.5,
     "figure.titlesize": 9,
@@ -29,7 +36,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
     "axes.axisbelow": True,
-    "axes.prop_cycle": mpl.cycler(color=[BLUE, VERMILION, GREEN, ORANGE, SKY, INK]),
+    "axes.prop_cycle": cycler("color", [BLUE, VERMILION, GREEN, ORANGE, SKY, INK]),
     "grid.color": PALE,
     "grid.linewidth": 0.5,
     "lines.linewidth": 1.2,
@@ -47,9 +54,15 @@ def canvas(
     return figure, figure.subplots(rows, columns, **grid)
 
 
+@cache
+def _drawable(character: str) -> bool:
+    return any(get_font(findfont(font)).get_char_index(ord(character)) for font in FONTS)
+
+
 def label(text: str, width: int = 34) -> str:
     """A user's text as a label: never read as mathematics, and cut in the middle if long."""
-    text = " ".join(str(text).split())
+    # A character that no font has is spelt out, rather than drawn as an empty box.
+    text = "".join(c if _drawable(c) else f"U+{ord(c):04X}" for c in " ".join(str(text).split()))
     if len(text) > width:
         text = f"{text[: width // 2]}…{text[width // 2 + 1 - width :]}"
     return text.replace("$", r"\$")
@@ -64,5 +77,32 @@ def labels(texts: Iterable[str], width: int = 34) -> list[str]:
 
 def footnote(figure: Figure, text: str) -> None:
     """A note under the whole figure, such as how many rows are left out."""
-    wrapped = textwrap.fill(text, round(18 * figure.get_figwidth()))
+    wrapped = textwrap.fill(text, round(18.5 * figure.get_figwidth()))
     figure.supxlabel(wrapped, x=0.01, ha="left", fontsize=7, color="#555555")
+
+
+def panels(count: int, across: int, height: float, **grid: Any) -> tuple[Figure, list[Any]]:
+    """Small multiples in rows of `across`, each row `height` inches tall."""
+    across = min(count, across)
+    down = -(-count // across)
+    width = WIDTH if across > 1 else WIDTH / 2
+    figure, axes = canvas(0.45 + height * down, down, across, width, squeeze=False, **grid)
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return figure, list(axes.flat[:count])
+
+
+def rows(axes: Any, names: Iterable[str]) -> None:
+    """Name the rows of a dot plot, which are at 0, 1, ... from the top."""
+    shown = labels(names)
+    axes.set_yticks(range(len(shown)), shown)
+    axes.set_ylim(len(shown) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+
+
+def blank(message: str) -> Figure:
+    """The stand-in for a figure that has nothing to show."""
+    figure, axes = canvas(0.6)
+    axes.set_axis_off()
+    axes.text(0.5, 0.5, message, ha="center", va="center", color=GREY)
+    return figure

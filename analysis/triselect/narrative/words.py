@@ -1,0 +1,117 @@
+"""Numbers, counts and lists as they read in a sentence or a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from triselect.narrative.display import name
+
+if TYPE_CHECKING:
+    from triselect.design import Design
+    from triselect.result import Result
+    from triselect.settings import Settings
+
+UNDEFINED = "–"
+MEASURES = {"r2": "R²", "mae": "MAE", "auc": "AUC", "brier": "Brier score"}
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To so many significant digits, with an exponent only when very large or small."""
+    if np.isnan(value):
+        return UNDEFINED
+    if value == 0 or np.isinf(value):
+        return f"{value + 0.0:g}"
+    value = float(f"{value:.{digits}g}")
+    power = int(np.floor(np.log10(abs(value))))
+    if not -6 <= power < 9:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(digits - 1 - power, 0)}f}"
+
+
+def fixed(value: float, places: int = 2) -> str:
+    if abs(value) >= 1e6:
+        return number(value)
+    return UNDEFINED if np.isnan(value) else f"{value:z.{places}f}"
+
+
+def whole(value: float) -> str:
+    return fixed(value, 0)
+
+
+def q_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else fixed(value, 3)
+
+
+def interval(estimate: float, low: float, high: float) -> str:
+    if np.isnan(estimate):
+        return UNDEFINED
+    return f"{number(estimate)} ({number(low)} to {number(high)})"
+
+
+def score(measure: str, value: float) -> str:
+    return number(value) if measure == "mae" else fixed(value, 3 if measure == "brier" else 2)
+
+
+def count(n: int, noun: str, plural: str = "") -> str:
+    """As in "no columns", "1 column" and "1,200 columns"."""
+    return f"1 {noun}" if n == 1 else f"{f'{n:,}' if n else 'no'} {plural or noun + 's'}"
+
+
+def agree(n: int, one: str, many: str) -> str:
+    return one if n == 1 else many
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def listing(items: Iterable[str], limit: int = 12) -> str:
+    """As in "a, b and c", or "a, b and 7 more"."""
+    words = list(items)
+    if len(words) > limit + 1:
+        words = [*words[:limit], f"{len(words) - limit:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def names(items: Iterable[str], limit: int = 8) -> str:
+    return listing(map(name, items), limit)
+
+
+def methods(result: Result, keys: Iterable[str]) -> str:
+    return listing(result.methods[key].label for key in keys)
+
+
+def outcome(design: Design) -> str:
+    if design.binary:
+        return f"the odds that {name(design.outcome)} is {name(str(design.event))}"
+    return name(design.outcome)
+
+
+def resamples(settings: Settings) -> str:
+    kind = "bootstrap resample" if settings.resampling == "bootstrap" else "half-sample"
+    return count(settings.resamples, kind)
+
+
+def rate(settings: Settings) -> str:
+    return f"a false discovery rate of {100 * settings.fdr:g}%"
+
+
+def measures(design: Design) -> tuple[str, str]:
+    """The measure of fit for which higher is better, and the one for which lower is."""
+    return ("auc", "brier") if design.binary else ("r2", "mae")
+
+
+def model_labels(settings: Settings) -> dict[str, str]:
+    """The final models in words, by their keys in `Result.final_models`."""
+    high, moderate = f"{settings.high_stability:g}", f"{settings.moderate_stability:g}"
+    return {
+        "selected": f"Findings at FDR {100 * settings.fdr:g}%",
+        f"median_{high}": f"Median stability over {high}%",
+        f"median_{moderate}": f"Median stability over {moderate}%",
+        f"any_{high}": f"Any voter over {high}%",
+        "forced_only": "Forced columns only",
+        "mean_only": "Mean only",
+    }
