@@ -192,6 +192,13 @@ def test_many_rows_keep_the_knots_within_a_byte():
     assert np.abs(prediction - truth).mean() < 0.002
 
 
+def test_imputed_answers_get_no_knots_but_a_middle_level_does():
+    answers, levels = (np.arange(90) % 5 < 2) * 1.0, np.arange(90) % 3
+    answers[:4] = answers[4:].mean()
+    columns = Columns.canonical(Sample.of(np.column_stack([answers, levels]), levels).z)
+    assert list(columns.source[: len(columns.xt)]) == [1]
+
+
 def test_other_degrees_are_refused():
     with pytest.raises(StudyError, match="degrees 1 and 2"):
         Mars((1, 3))

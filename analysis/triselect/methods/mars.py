@@ -11,6 +11,7 @@ Departures from earth:
 - Columns are standardised, turned so that their long tail points up, shifted to start at zero and
   put in an order of their own. Units, signs, offsets and column order then change nothing.
 - Every parent is searched at every step (earth's `fast.k = 0`), as far as memory allows.
+- A yes/no column with a few imputed values stays linear.
 - A column has at most 255 knots under each parent, which matters from about 2,500 rows.
 """
 
@@ -91,7 +92,10 @@ class Columns:
     @classmethod
     def of(cls, z: Floats, source: Ints, sign: Floats, origin: Floats) -> Columns:
         """Move the columns with more than two values to the front, and sort their rows."""
-        curved = ((z > z.min(axis=0)) & (z < z.max(axis=0))).any(axis=0)
+        inner = (z > z.min(axis=0)) & (z < z.max(axis=0))
+        # A yes/no column whose few gaps were filled with its mean still has no place for a knot.
+        filled = ~(inner & ((z > 1e-9) | (z < -1e-9))).any(axis=0)
+        curved = ~filled | (inner.sum(axis=0) > len(z) / 10)
         source = source[np.argsort(~curved[source], kind="stable")]
         x = z.take(source, axis=1)
         x *= sign[source]
