@@ -3,7 +3,7 @@
 import shutil
 import signal
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -34,7 +34,7 @@ class Folder(Outputs):
         # In a checkout the executed notebooks take the place of their own sources.
         self.in_place = {
             name: sources.source_hash(path)
-            for name, path in sources.notebooks(teaching=True).items()
+            for name, path in sources.notebooks().items()
             if path.resolve() == (self.out / name).resolve()
         }
 
@@ -46,12 +46,10 @@ class Folder(Outputs):
         if name not in self.in_place:
             super().keep_edits(name)
 
-    def protect(self, inputs: Iterable[Path]) -> None:
+    def protect(self, data: Path) -> None:
         """Refuse a study that reads one of the files that the run would replace."""
-        ours = {(self.out / name).resolve() for name in self.ours}
-        for path in inputs:
-            if path.resolve() in ours or path.resolve().is_relative_to(self.out / STATE):
-                raise StudyError(f"{path} is a result in this folder. Choose another for --out.")
+        if data in {(self.out / name).resolve() for name in self.ours}:
+            raise StudyError(f"{data} is a result in this folder. Choose another for --out.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -22,6 +22,7 @@ LATEX_ROWS = 100
 LINE, WIDEST, HEADING = 150, 36, 9
 PREAMBLE = r"""\documentclass[a4paper]{article}
 \usepackage[T1]{fontenc}
+\IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
 \usepackage[landscape,margin=2cm]{geometry}
 \usepackage{amssymb,array,booktabs,graphicx,longtable,textcomp}
 \begin{document}
@@ -118,7 +119,7 @@ def _latex_table(name: str, rows: Rows) -> str:
         longest = max(*map(len, title.split()), *(len(_shown(cell)) for cell in column), 0)
         widths.append(min(max(longest + 1, min(len(title), HEADING)), WIDEST))
         side = "left" if any(isinstance(cell, float) for cell in column) else "right"
-        styles.append(rf">{{\ragged{side}\arraybackslash}}p{{{widths[-1] * 0.53:.1f}em}}")
+        styles.append(rf">{{\ragged{side}\arraybackslash}}p{{{widths[-1] * 0.55:.1f}em}}")
 
     lines = [r"{\footnotesize"]
     for number, panel in enumerate(_panels(widths)):

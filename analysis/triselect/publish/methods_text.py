@@ -67,6 +67,8 @@ def _and(items: Iterable[str]) -> str:
 
 def _data(result: Result) -> Iterator[str]:
     design, columns = result.design, result.design.columns
+    if source := result.settings.description:
+        yield f"Data: {source.rstrip('.')}."
     kind = f"binary outcome {design.outcome}" if design.binary else f"outcome {design.outcome}"
     events = f" (event: {design.event}, {design.y.sum():,.0f} cases)" * design.binary
     yield (

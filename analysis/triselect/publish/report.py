@@ -140,7 +140,6 @@ def build(folder: Path, result: Result, notebooks: list[str], versions: dict[str
         "study": settings.title or f"What is associated with {result.design.outcome}?",
         "description": settings.description,
         "summary": Markup(narrative.summary(result).html),
-        "main_figure": MAIN_FIGURE,
         "methods": methods_text(result, versions),
         "listed": listed,
         "manifest": MANIFEST,
@@ -150,6 +149,7 @@ def build(folder: Path, result: Result, notebooks: list[str], versions: dict[str
         link = partial(_relative, page=page.name)
         text = TEMPLATES.get_template(template).render(context, page=page, link=link)
         write_atomically(folder / page.name, text.encode())
+    write_atomically(folder / "report/evidence.png", (folder / MAIN_FIGURE).read_bytes())
     style = TEMPLATES.get_template("style.css").render()
     style += HtmlFormatter(style="default").get_style_defs(".highlight")
     write_atomically(folder / "report/style.css", style.encode())

@@ -62,15 +62,16 @@ def run(settings: Settings, out: Path, log: TextIO, *, teaching: bool = False) -
     def say(text: str) -> None:
         print(text, file=log, flush=True)
 
-    notebooks, folder = sources.notebooks(teaching), Folder(out)
+    notebooks, folder = sources.for_study(settings, teaching), Folder(out)
     description = manifest.describe(settings, notebooks)
     if manifest.is_current(folder.out, description):
+        _save_study(settings, folder.out)  # the data may have moved
         return False
 
+    assert settings.data is not None
+    folder.protect(settings.data)
     design, bar = load_design(settings), progress.Bar(log)
     result = Result(design, settings, cache=fits_folder(folder.out), progress=bar)
-    assert settings.data is not None
-    folder.protect([settings.data])
     for name in (*notebooks, MANIFEST, "report/index.html", "tables/*", "figures/*"):
         folder.check(name)
     say(briefing(design, settings))
@@ -89,7 +90,8 @@ def run(settings: Settings, out: Path, log: TextIO, *, teaching: bool = False) -
         workers = min(execution.worker_count(settings), loky.cpu_count(), NOTEBOOKS_AT_ONCE)
         placement = settings.model_dump_json(include=manifest.PLACEMENT, exclude_none=True)
         variables = {FITS_VARIABLE: str(result.cache), PLACEMENT_VARIABLE: placement}
-        say("Running the notebooks:")
+        extra = " (06_truth also fits resamples of simulated data)" * (sources.TRUTH in notebooks)
+        say(f"Running the notebooks{extra}:")
         notebook.execute_all(jobs, workers, variables, lambda job: say(f"  {job.source.name}"))
         manuscript.build(stage, result, description["versions"])
         report.build(stage, result, list(notebooks), description["versions"])

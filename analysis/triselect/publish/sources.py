@@ -7,11 +7,13 @@ from typing import Any
 from triselect import bundled
 from triselect.errors import StudyError
 from triselect.outputs import sha256
+from triselect.settings import Settings
 
 INJECTED = "injected-parameters"
+TRUTH = "notebooks/06_truth.ipynb"
 
 
-def notebooks(teaching: bool) -> dict[str, Path]:
+def notebooks(teaching: bool = True) -> dict[str, Path]:
     """Each notebook's source, by its name in an output folder."""
     folder = bundled.folder("notebooks")
     patterns = ["[0-9][0-9]_*.ipynb", *["teaching/*.ipynb"] * teaching]
@@ -21,6 +23,13 @@ def notebooks(teaching: bool) -> dict[str, Path]:
         for path in paths
         if "-Copy" not in path.name and not path.name.startswith("Untitled")  # JupyterLab's
     }
+
+
+def for_study(settings: Settings, teaching: bool) -> dict[str, Path]:
+    """The truth notebook fits simulated data of its own, which a user's study has to ask for."""
+    ours = settings.data is not None and settings.data.parent == bundled.folder("data").resolve()
+    truth = ours or teaching or bool(settings.planted_effects)
+    return {name: path for name, path in notebooks(teaching).items() if truth or name != TRUTH}
 
 
 def read_notebook(path: Path) -> Any:

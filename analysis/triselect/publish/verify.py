@@ -74,7 +74,7 @@ def verify(settings: Settings, out: Path, log: TextIO) -> list[str]:
     """The differences from the results in `out`, which is left as it is."""
     saved = manifest.read(out)
     teaching = any(name.startswith("notebooks/teaching/") for name in saved["files"])
-    now = manifest.describe(settings, sources.notebooks(teaching))
+    now = manifest.describe(settings, sources.for_study(settings, teaching))
     if changed := list(_input_differences(saved, now)):
         return changed
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,0 +1,230 @@
+"""The command's care for a user's files. Tiny notebooks stand in for the real ones."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+from triselect import bundled
+from triselect.command import main
+from triselect.publish import manifest, notebook, verify
+from triselect.publish.folder import Folder
+from triselect.settings import load_study
+
+DATA = Path(__file__).parent / "reference/data/small.csv"
+STUDY = "data: my.csv\noutcome: y\nmethods: [lasso]\nresamples: 3\nrepeats: 1\nfolds: 3\n"
+RUN = ["run", "my.yaml", "--out", "out"]
+CODE = """\
+from matplotlib.figure import Figure
+from triselect.workspace import Workspace
+work = Workspace.open(globals())
+table = work.result().stability
+work.table(f"seed{work.settings.seed}", table)
+work.figure("evidence", Figure((1, 1)), table, "Blank")
+"""
+FOLDER = bundled.folder
+
+
+def write_notebook(path, code=CODE, parameters='study = "ames"\nout = ".."\nseed = None'):
+    path.parent.mkdir(exist_ok=True)
+    first = new_code_cell(parameters, id="a", metadata={"tags": ["parameters"]})
+    nbformat.write(new_notebook(cells=[first, new_code_cell(code, id="b")]), path)
+
+
+def enter(home, patch):
+    patch.chdir(home)
+    patch.setattr(bundled, "folder", lambda name: home / name if name != "data" else FOLDER(name))
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    home = tmp_path_factory.mktemp("finished")
+    shutil.copy(DATA, home / "my.csv")
+    (home / "my.yaml").write_text(STUDY)
+    write_notebook(home / "notebooks/00_only.ipynb")
+    with pytest.MonkeyPatch.context() as patch:
+        enter(home, patch)
+        assert main(RUN) == 0
+    return home
+
+
+@pytest.fixture(autouse=True)
+def home(finished, tmp_path, monkeypatch):
+    """A folder with a study, its data and its finished results."""
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    enter(tmp_path, monkeypatch)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([*RUN, "--set", "resample=9"], "Did you mean 'resamples'"),
+        ([*RUN, "--set", "resamples"], "NAME=VALUE"),
+        ([*RUN, "--set", "methods=laso"], "Did you mean 'lasso'"),
+        ([*RUN, "--outcome", "x100"], "Did you mean 'x10'"),
+        ([*RUN, "--set", "data=gone.csv"], "no data file"),
+        (["run", "my.yml", "--out", "new"], "Did you mean 'my.yaml'"),
+        (["run", "my.csv", "--out", "new"], "outcome"),
+        (["run", "my.yaml", "--out", "my.csv"], "in the way"),
+        (["init", "my.csv", "--outcome", "y"], "already exists"),
+        (["init", "my.csv", "--outcome", "x100", "--out", "b.yaml"], "Did you mean 'x10'"),
+        (["verify", "my.yaml", "--out", "new"], "no finished run"),
+    ],
+)
+def test_a_mistake_is_short_and_changes_nothing(home, capsys, arguments, message):
+    before = manifest.hashes(home)
+    assert main(arguments) == 2
+    error = capsys.readouterr().err
+    assert message in error and error.count("\n") == 1
+    assert manifest.hashes(home) == before and not (home / "new").exists()
+
+
+def test_init_writes_a_study_that_loads(capsys):
+    arguments = ["my.csv", "--outcome", "y", "--out", "a b/s.yaml", "--set", "exclude=x1,x2"]
+    assert main(["init", *arguments]) == 0
+    assert load_study("a b/s.yaml") == load_study("my.csv", outcome="y", exclude=["x1", "x2"])
+    assert "Excluded: x1, x2" in capsys.readouterr().out
+
+
+CHANGES = {
+    "data": lambda: Path("my.csv").write_text(DATA.read_text().replace("12.556", "12.557")),
+    "setting": lambda: Path("my.yaml").write_text(STUDY + "fdr: 0.2\n"),
+    "notebook": lambda: write_notebook(Path("notebooks/00_only.ipynb"), CODE + "1"),
+    "lost output": lambda: Path("out/tables/seed1.csv").unlink(),
+    "edited output": lambda: Path("out/report/index.html").write_text(""),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_finished_run_is_repeated_only_after_a_change(capsys, monkeypatch, change):
+    monkeypatch.setattr(notebook, "execute_all", lambda *_: sys.exit("running"))
+    assert main([*RUN, "--set", "workers=1"]) == 0
+    assert "Nothing to do" in capsys.readouterr().out
+    CHANGES[change]()
+    with pytest.raises(SystemExit, match="running"):
+        main(RUN)
+
+
+def test_a_new_study_replaces_ours_and_nothing_else(home):
+    (home / "out/tables/mine.csv").write_text("mine")
+    (home / "out/tables/seed1.csv").write_text("my edit")
+    assert main([*RUN, "--set", "seed=2"]) == 0
+    assert {path.name for path in home.glob("out/tables/*")} == {"mine.csv", "seed2.csv"}
+    assert not list(home.glob("out/manuscript/tables/seed1.*"))
+    assert main(["clean", "out"]) == 0
+    left = [path.read_text() for path in sorted(home.glob("out/**/*")) if path.is_file()]
+    assert left == ["my edit", "mine"]
+
+
+def test_a_failed_notebook_leaves_earlier_results(home, capsys):
+    write_notebook(home / "notebooks/01_fails.ipynb", "1 / 0")
+    before = manifest.hashes(home)
+    assert main([*RUN, "--set", "seed=2", "workers=1"]) == 2
+    assert "01_fails.ipynb" in capsys.readouterr().err
+    assert manifest.hashes(home) == before
+
+
+def test_a_strangers_file_stops_the_run(home, capsys):
+    (home / "out/tables/seed2.csv").write_text("mine")
+    before = manifest.hashes(home)
+    assert main([*RUN, "--set", "seed=2"]) == 2
+    assert "seed2.csv is in the way" in capsys.readouterr().err
+    assert manifest.hashes(home) == before
+
+
+def test_a_result_cannot_be_the_data_of_its_own_folder(capsys):
+    assert main(["run", "out/tables/seed1.csv", "--outcome", "lasso", "--out", "out"]) == 2
+    assert "is a result in this folder" in capsys.readouterr().err
+
+
+def test_a_manifest_has_no_say_outside_its_folder(home):
+    saved = manifest.read(home / "out")
+    saved["files"] |= dict.fromkeys(["../my.csv", str(home / "my.csv")], saved["data_sha256"])
+    (home / "out/manifest.json").write_text(json.dumps(saved))
+    assert main(["clean", "out"]) == 0
+    assert (home / "my.csv").exists() and not (home / "out/tables").exists()
+
+
+def test_a_second_run_in_the_folder_is_refused(capsys):
+    with Folder("out").locked():
+        assert main([*RUN, "--set", "seed=2"]) == 2
+    assert "Another run" in capsys.readouterr().err
+
+
+def test_in_place_overrides_parameters_changed_by_hand(home, monkeypatch, capsys):
+    source = home / "notebooks/00_only.ipynb"
+    write_notebook(source, parameters='study = "ames"\nout = "elsewhere"\nseed = 5')
+    # The user's own kernel called python3 is not ours to use.
+    (home / "kernels/python3").mkdir(parents=True)
+    (home / "kernels/python3/kernel.json").write_text('{"argv": ["false"], "language": "python"}')
+    monkeypatch.setenv("JUPYTER_PATH", str(home))
+    assert main(["run", "my.yaml", "--out", "."]) == main(["run", "my.yaml", "--out", "."]) == 0
+    assert "Nothing to do" in capsys.readouterr().out
+    assert (home / "tables/seed1.csv").exists() and "Blank" in source.read_text()
+    assert main(["clean", "."]) == 0
+    assert source.exists() and not (home / "tables").exists() and not (home / "edited").exists()
+
+
+def test_verify_recomputes_and_names_the_difference(home, capsys):
+    path = home / "out/tables/seed1.csv"
+    path.write_text(path.read_text().replace("x1,100", "x1,99"))
+    assert main(["verify", *RUN[1:]]) == 1
+    printed = capsys.readouterr().out
+    assert "Resamples: 0/3" in printed
+    assert printed.endswith(
+        "reproduced:\n  tables/seed1.csv: row 1 (x1), column lasso: saved '99', recomputed '100'\n"
+    )
+    assert main(["verify", *RUN[1:], "--set", "seed=2"]) == 1
+    assert "`seed` was 1, and is now 2" in capsys.readouterr().out
+
+
+def test_verify_allows_rounding_alone(home, finished):
+    path = home / "out/tables/seed1.csv"
+    path.write_text(path.read_text().replace("x1,100", "x1,99.999999"))
+    assert not list(verify.differences(home / "out", finished / "out"))
+    path.write_text("column,lasso\n")
+    (home / "out/figures/evidence.csv").unlink()
+    assert list(verify.differences(home / "out", finished / "out")) == [
+        "figures/evidence.csv: missing",
+        "tables/seed1.csv: 0 rows were saved, but 12 recomputed",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "sign"),
+    [(["resamples=100000", "workers=2"], "out/.triselect/fits/boot*/40.npz"), ([], "started")],
+    ids=["fitting", "notebooks"],
+)
+def test_ctrl_c_is_clean(home, settings, sign):
+    waits = f"import time; open({str(home / 'started')!r}, 'w').close(); time.sleep(600)"
+    write_notebook(home / "notebooks/00_only.ipynb", waits)
+    script = (
+        "import pathlib, signal, sys; from triselect import bundled, command;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "bundled.folder = pathlib.Path; sys.exit(command.main())"
+    )
+    before = manifest.hashes(home / "out")
+    command = [sys.executable, "-c", script, *RUN, "--set", "fdr=0.2", *settings]
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as run:
+        try:
+            while not any(home.glob(sign)):
+                assert run.poll() is None
+                time.sleep(0.05)
+            children = psutil.Process(run.pid).children(recursive=True)
+            os.killpg(run.pid, signal.SIGINT)
+            error = run.communicate(timeout=60)[1]
+        finally:
+            run.kill()
+    assert (run.returncode, error) == (130, b"\nStopped. Run the same command again to resume.\n")
+    alive = psutil.wait_procs(children, timeout=3)[1]
+    assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    assert manifest.hashes(home / "out") == before and not (home / "out/.triselect/stage").exists()

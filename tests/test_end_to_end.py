@@ -1,0 +1,161 @@
+"""The real notebooks, report and manuscript pack, for a study with awkward column names."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import triselect
+from triselect.outputs import csv_bytes, sha256
+from triselect.publish import manifest
+from triselect.publish.methods_text import methods_text
+
+ROOT = Path(__file__).parents[1]
+NAMES = {"x1": "=1+1", "x4": "<b>x</b><img src=x.png>", "x7": "a$b$ {%_#}", "x5": "Größe (cm) λ"}
+NAMES |= {"x2": "{=A1}", "x3": "[日本](x)", "x6": "1.50", "y": "<i>y</i>"}
+FRAME = pd.read_csv(ROOT / "tests/reference/data/small.csv").rename(columns=NAMES)
+SETTINGS = {"outcome": NAMES["y"], "resamples": 8, "repeats": 1, "folds": 4}
+
+
+def call(*command, cwd):
+    # Under `make test`, that make's variables must not reach this one.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "PYTEST"))}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and not done.stderr, done.stderr
+    return done.stdout
+
+
+def make_all(home):
+    places = [f"STUDY={home / 'my study.yaml'}", f"OUT={home / 'by make'}", f"VENV={sys.prefix}"]
+    return call("make", "all", *places, cwd=ROOT)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    home = tmp_path_factory.mktemp("study")
+    FRAME.to_csv(home / "my.csv", index=False)
+    lines = [f"{name}: {value}" for name, value in SETTINGS.items()]
+    (home / "my study.yaml").write_text("\n".join(["data: my.csv", *lines]))
+    printed = make_all(home)
+    assert printed.index("80 kept") < printed.index("Expected time") < printed.index("Resamples:")
+    return home / "by make"
+
+
+def test_a_second_make_does_nothing(out):
+    before = {path: path.stat().st_mtime_ns for path in out.glob("[!.]*/**/*.*")}
+    assert make_all(out.parent).startswith("Nothing to do")
+    assert before and before == {path: path.stat().st_mtime_ns for path in before}
+
+
+def test_the_command_writes_the_same_bytes_as_make(out):
+    settings = [f"{name}={value}" for name, value in SETTINGS.items()]
+    arguments = ["run", "my.csv", "--out", "by/command", "--set", "workers=2", *settings]
+    call(sys.executable, "-m", "triselect", *arguments, cwd=out.parent)
+    assert manifest.hashes(out.parent / "by/command") == manifest.hashes(out)
+
+
+def test_triangulate_gives_the_same_tables(out):
+    frame = triselect.read_table(out.parent / "my.csv", outcome=NAMES["y"])
+    result = triselect.triangulate(frame, workers=1, **SETTINGS)
+    for name in ("stability", "evidence", "final_models", "method_table", "coefficient_intervals"):
+        assert csv_bytes(getattr(result, name)) == (out / f"tables/{name}.csv").read_bytes()
+
+
+def test_the_manifest_describes_the_run_and_no_output_holds_a_path(out):
+    saved = manifest.read(out)
+    assert saved["data_sha256"] == sha256((out.parent / "my.csv").read_bytes())
+    assert saved["settings"].items() >= (SETTINGS | {"seed": 1, "data": "my.csv"}).items()
+    assert saved["files"].keys() | {"manifest.json"} == manifest.hashes(out).keys()
+    for path in filter(Path.is_file, out.rglob("*")):
+        for place in (out.parent, ROOT, sys.prefix):
+            assert f"{place}/".encode() not in path.read_bytes(), path
+
+
+def test_the_workbook_holds_every_table_and_no_formula(out):
+    book = openpyxl.load_workbook(out / "manuscript/tables.xlsx")
+    assert book.sheetnames == sorted(path.stem for path in out.glob("tables/*.csv"))
+    assert not [c for sheet in book for row in sheet for c in row if c.data_type == "f"]
+    rows = list(book["stability"].values)[1:]
+    assert [row[0] for row in rows] == list(FRAME)[1:]
+    saved = pd.read_csv(out / "tables/stability.csv", index_col=0)
+    np.testing.assert_array_equal([row[1:] for row in rows], saved)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_compiles_on_its_own(out, tmp_path):
+    shutil.copytree(out / "manuscript", tmp_path, dirs_exist_ok=True)
+    assert r"a\$b\$ \{\%\_" in (tmp_path / "tables/evidence.tex").read_text()
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "manuscript.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_the_methods_paragraph_follows_the_settings():
+    frame = FRAME.assign(ill=np.where(FRAME.iloc[:, 0] > 11, "yes", "no"), farm=FRAME.index // 2)
+    settings = {"methods": ["lasso", "mcp"], "resampling": "halves", "tuning_rule": "1se"}
+    settings |= {"cluster": "farm", "forced": ["x9"], "resamples": 4, "folds": 3, "fdr": 0.05}
+    result = triselect.triangulate(frame.iloc[:, 1:], "ill", workers=1, **settings)
+    paragraph, references = methods_text(result, {"triselect": "0", "python": "3"})
+    for words in ("event: yes", "40 clusters", "adjusted for x9", "4 half-samples", "3-fold"):
+        assert words in paragraph
+    assert "one standard error of the lowest deviance" in paragraph and "of 0.05" in paragraph
+    authors = ["Benjamini", "Gelman", "Lima", "Shah", "Tibshirani", "Zhang"]
+    assert [reference.split()[0] for reference in references] == authors
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    # The pages must be harmless even without their content security policy.
+    with browser.new_context(viewport={"width": 1366, "height": 768}, bypass_csp=True) as context:
+        yield context.new_page()
+
+
+def test_the_report_is_whole_and_offline(out, page):
+    requests, failures, links, anchors = [], [], set(), {}
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("requestfailed", lambda request: failures.append(request.url))
+    for path in out.glob("report/**/*.html"):
+        page.goto(path.as_uri())
+        links.update(page.eval_on_selector_all("a[href]", "all => all.map(a => a.href)"))
+        anchors[path] = page.eval_on_selector_all("[id]", "all => all.map(e => e.id)")
+        assert page.evaluate("[...document.images].every(i => i.naturalWidth && i.alt)")
+        assert page.locator("script, details[open], b:text-is('x'), i:text-is('y')").count() == 0
+        assert page.locator("nav a[aria-current]").count() == 1
+    assert len(anchors) >= 8 and not failures
+    assert all(url.startswith((out.as_uri(), "data:")) for url in requests)
+    for link in (urlsplit(link) for link in links if link.startswith("file:")):
+        target = Path(unquote(link.path))
+        assert target.exists() and target.is_relative_to(out)
+        assert not link.fragment or unquote(link.fragment) in anchors[target]
+
+
+def test_the_first_page_fits_one_screen_and_shows_names_as_text(out, page):
+    page.goto((out / "report/index.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
+    assert page.locator("main img").is_visible()
+    for words in (NAMES["x1"], NAMES["x4"], NAMES["x7"], NAMES["y"], "not causes"):
+        assert words in page.inner_text("main")
+
+
+def test_maths_is_drawn_and_code_unfolds(out, page):
+    page.goto((out / "report/02_methods.html").as_uri())
+    assert page.locator(".math svg").count() > 20 and "\\lambda" not in page.inner_text("main")
+    code = page.locator("details.code pre").first
+    assert not code.is_visible()
+    page.locator("details.code summary").first.click()
+    assert code.is_visible()
