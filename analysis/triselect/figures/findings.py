@@ -23,7 +23,7 @@ LOG_ODDS = np.log(1000)  # separation sends an odds ratio towards infinity; the 
 
 def evidence(table: pd.DataFrame, settings: Settings, outcome: str, binary: bool) -> Figure:
     rows = table.drop_duplicates("column").reset_index(drop=True)
-    height = 1.45 + 0.16 * max(len(rows), 2)
+    height = 1.3 + 0.16 * max(len(rows), 3)
     figure, (left, right) = style.canvas(height, 1, 2, sharey=True)
     y = pd.Index(rows["column"]).get_indexer(table["column"])
     left.plot(table["stability"], y, ".", color="#999999", markersize=4, label="One voting method")
@@ -32,35 +32,33 @@ def evidence(table: pd.DataFrame, settings: Settings, outcome: str, binary: bool
         "exploratory": "Exploratory",
         "unsupported": "Near miss",
     }
-    omitted = []
     for status, group in rows.groupby("status", sort=False):
         left.plot(group["consensus"], group.index, label=names[status], **MARKS[status])
-        if more := group["columns_with_status"].iloc[0] - len(group):
-            omitted.append(f"{more:,} {'other' if status == 'unsupported' else status}")
     for threshold in (settings.moderate_stability, settings.high_stability):
         left.axvline(threshold, **THRESHOLD)
     left.set(xlim=(-3, 103), xlabel="Stability and its consensus (%)")
 
     cut = _effects(right, rows, binary)
     right.set_xlabel("Odds ratio" if binary else f"Difference in {style.label(outcome, 22)}")
-    beside = {"transform": right.get_yaxis_transform(), "ha": "right", "va": "center", "size": 7.5}
-    for row, text in enumerate(["q", *rows["q_value"].map(words.q_value)], -1):
-        right.text(1.24, row, text, **beside)
+    beside = {"textcoords": "offset points", "ha": "right", "va": "center", "size": 7.5}
+    right.annotate("q", (1, 1), (34, 4), "axes fraction", **beside)
+    for row, text in enumerate(rows["q_value"].map(words.q_value)):
+        right.annotate(text, (1, row), (34, 0), ("axes fraction", "data"), **beside)
     style.rows(left, rows["column"])
     for axes in (left, right):
         axes.grid(axis="y")
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0.1)
+    found, tested = rows[["columns_confirmed", "columns_tested"]].iloc[0]
     style.footnote(
         figure,
-        "Nothing is confirmed. "
-        * ("confirmed" not in set(rows["status"]))
+        f"Confirmed: {words.share(found, tested, 'column')}. "
+        + f"Not shown: {tested - len(rows):,}. " * int(tested > len(rows))
         + "Effects are for two SDs of a continuous column, or for 1 against 0. Lines are naive 95% "
         "intervals, which ignore selection"
         + "; arrows run off the scale" * cut
-        + ". Dashed: the paper's cut-offs, and no effect."
-        + f" Columns not shown: {words.listing(omitted)}." * bool(omitted),
+        + ". Dashed: the paper's cut-offs, and no effect.",
     )
     return figure
 

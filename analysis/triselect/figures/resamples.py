@@ -73,7 +73,7 @@ def heat_map(table: pd.DataFrame, high: float, limit: int = 30) -> Figure:
         columns[:limit], methods
     ]
     figure, axes = style.canvas(
-        1.5 + 0.14 * len(wide), width=min(3.6 + 0.4 * len(methods), style.WIDTH)
+        1.5 + 0.14 * len(wide), width=min(5 + 0.4 * len(methods), style.WIDTH)
     )
     marks = wide.map(lambda value: "•" * (value > high))
     mesh = _grid(axes, wide, marks, cmap=style.SEQUENTIAL, vmin=0, vmax=100)
@@ -88,7 +88,9 @@ def heat_map(table: pd.DataFrame, high: float, limit: int = 30) -> Figure:
 def correlation(table: pd.DataFrame) -> Figure:
     methods = table["method"].unique()
     wide = table.pivot(index="other", columns="method", values="spearman").loc[methods, methods]
-    figure, axes = style.canvas(1.6 + 0.28 * len(wide), width=2.6 + 0.34 * len(wide))
+    figure, axes = style.canvas(
+        1.6 + 0.28 * len(wide), width=min(3.6 + 0.3 * len(wide), style.WIDTH)
+    )
     colours = colormaps[style.DIVERGING].with_extremes(bad=style.PALE)
     mesh = _grid(axes, wide, wide.map(words.fixed), cmap=colours, vmin=-1, vmax=1)
     figure.colorbar(mesh, label="Spearman correlation", ticks=[-1, -0.5, 0, 0.5, 1], shrink=0.8)
@@ -100,13 +102,13 @@ def correlation(table: pd.DataFrame) -> Figure:
 def coefficient_distributions(table: pd.DataFrame, binary: bool) -> Figure:
     columns, methods = table.groupby("column", sort=False), table["method"].unique()
     figure, panels = style.panels(len(columns), 3, 0.6 + 0.16 * len(methods), sharey=True)
-    titles, y = style.labels(table["column"].unique(), 28), np.arange(len(methods))
+    titles, y = style.labels(table["column"].unique(), 26), np.arange(len(methods))
     for axes, title, (_, group) in zip(panels, titles, columns, strict=True):
         axes.axvline(0, **THRESHOLD)
         axes.hlines(y, group["all_low"], group["all_high"], color=SKY, linewidth=5, alpha=0.55)
         axes.hlines(y, group["nonzero_low"], group["nonzero_high"], color=INK, linewidth=0.9)
         axes.plot(group["nonzero_median"], y, "o", color=INK, markersize=3)
-        axes.set_title(title)
+        axes.set_title(title, fontsize=8)
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:z.3g}")
         axes.tick_params(axis="y", length=0)

@@ -88,8 +88,8 @@ def evidence(result: Result) -> pd.DataFrame:
     scale = result.design.columns.loc[rows.index, "scale"]
     limits = rows[["naive_95_low", "naive_95_high"]].mul(scale, axis=0).add_suffix("_2sd")
     summary = rows[["status", "consensus", "q_value", "effect_2sd"]].join(limits)
-    totals = result.evidence["status"].value_counts()
-    summary = summary.assign(columns_with_status=summary["status"].map(totals))
+    tested = int((~result.design.forced).sum())
+    summary = summary.assign(columns_confirmed=len(result.selected), columns_tested=tested)
     voters = result.stability.loc[rows.index, list(result.settings.voting)]
     return _long(result, voters, "stability").join(summary, on="column")
 

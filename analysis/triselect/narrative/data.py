@@ -23,7 +23,7 @@ KINDS = {
 def study(settings: Settings, design: Design) -> Prose:
     source = settings.data.name if settings.data else "the table"
     free = len(set(design.term[~design.forced]))
-    which = "Is the one covariate" if free == 1 else f"Which of {free:,} covariates are"
+    which = "Is the one covariate" if free == 1 else f"Which of {free:,} candidate covariates are"
     return Prose(
         strong(settings.title) if settings.title else "",
         settings.description or f"The data are in {name(source)}.",
@@ -83,8 +83,8 @@ def decisions(design: Design) -> Table:
     noted = design.audit.table.query("note != ''")
     noted = noted.sort_values("role", key=lambda role: role != "dropped", kind="stable")
     return Table(
-        noted[["column", "role", "note"]].set_axis(["Variable", "Role", "Why, or what"], axis=1),
-        "Variables that were dropped or changed",
+        noted[["column", "role", "note"]].set_axis(["Variable", "Role", "Note"], axis=1),
+        "Notes on variables, dropped ones first",
         file="audit",
         empty="No variable was dropped or changed.",
     )
@@ -136,8 +136,8 @@ def collinearity(table: pd.DataFrame, settings: Settings) -> Prose:
         return Prose("With one column there is no collinearity.")
     close = int((table["correlation"].abs() >= settings.group_correlation).sum())
     text = (
-        f"{w.capital(w.count(close, 'column'))} of the {len(table):,} have a partner correlated "
-        f"at {settings.group_correlation:g} or more, in either direction."
+        f"{w.capital(w.share(close, len(table), 'column'))} {w.agree(close, 'has', 'have')} a "
+        f"partner correlated at {settings.group_correlation:g} or more, in either direction."
     )
     if table["vif"].isna().all():
         text += " With no more rows than columns, variance inflation factors are undefined."

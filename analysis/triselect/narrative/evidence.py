@@ -33,6 +33,8 @@ def rule(result: Result) -> Prose:
     )
     stable, found = int((~design.forced[base]).sum()), len(result.selected)
     beside = " beside the forced ones" * bool(design.forced.any())
+    reach = int((result.consensus["consensus"][~design.forced] >= findings.STABLE).sum())
+    beside += f", out of {reach} that reach that level" * (stable < reach)
     false = f" At that rate, expect up to about {settings.fdr * found:.1f} of them to be false."
     return Prose(
         f"Here a column is stable from a consensus of {findings.STABLE:g}%, and the base model "
@@ -138,12 +140,13 @@ def sensitivity(result: Result) -> Prose:
         changes = {"loses": table["all"] & ~without, "gains": ~table["all"] & without}
         said = [f"{how} {w.names(table.index[c], 5)}" for how, c in changes.items() if c.any()]
         members = w.methods(result, [k for k, kin in result.families.items() if kin == family])
-        points.append(f"Without {members}, the list {'; it '.join(said) or 'is unchanged'}.")
+        if said:
+            points.append(f"Without {members}, the list {'; it '.join(said)}.")
+    if not points:
+        return Prose("The findings are the same whichever family is left out.")
     kept = found - len(fragile(result))
-    lead = f"{kept} of the {found} findings {w.agree(kept, 'stands', 'stand')}"
-    if found == 1:
-        lead = "The one finding " + ("stands" if kept else "does not stand")
-    return Prose(f"{lead} whichever family is left out." * bool(found), points)
+    lead = f"{w.share(kept, found, 'finding')} {w.agree(kept, 'survives', 'survive')}"
+    return Prose(f"{w.capital(lead)} every omission." * bool(found), points)
 
 
 def stable_coefficients(result: Result) -> pd.DataFrame:

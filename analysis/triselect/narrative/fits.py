@@ -16,7 +16,7 @@ SYMBOLS = {"lambda": "λ", "l1_ratio": "α", "gamma": "γ", "exponent": "weight 
 def fit_columns(table: pd.DataFrame, design: Design) -> dict[str, pd.Series]:
     """A table's honest, cross-validated and internal fit, rounded and labelled."""
     return {
-        f"{kind} {w.MEASURES[measure]}": table[f"{how}_{measure}"].map(
+        f"{kind} {w.MEASURES[measure].removesuffix(' score')}": table[f"{how}_{measure}"].map(
             lambda value, measure=measure: w.score(measure, value)
         )
         for measure in w.measures(design)
@@ -63,8 +63,7 @@ def method(result: Result, *keys: str) -> Prose:
         size = _strength(result).loc[free & result.selections[key], key]
         largest = w.names(size.sort_values(ascending=False, kind="stable").index[:3])
         tuned = f", tuned to {_chosen(row['hyperparameters'])}," * bool(row["hyperparameters"])
-        kept = f"{len(size):,} of the" if len(size) < free.sum() else "all"
-        kept = f"{kept} {free.sum():,} columns" if free.sum() > 1 else "the one column"
+        kept = w.share(len(size), int(free.sum()), "column")
         text = f"{strong(result.methods[key].label)}{tuned} kept "
         if size.empty:
             text += "no column."
@@ -141,16 +140,16 @@ def agreement(result: Result) -> Prose:
         return Prose("No voting method selected any column.")
     if voters == 1:
         return Prose(f"The only voting method selected {w.count(len(chosen), 'column')}.")
-    alone = w.capital(w.count(int((chosen == 1).sum()), "column"))
+    alone = int((chosen == 1).sum())
     unanimous = chosen.index[chosen == voters]
     return Prose(
         f"Between them the {voters} voting methods selected {w.count(len(chosen), 'column')}. "
         + (
             f"They all agree on {w.names(unanimous)}. "
             if len(unanimous)
-            else "They all agree on none. "
+            else "None has every vote. "
         )
-        + f"{alone} had the vote of just one method."
+        + f"{w.capital(w.count(alone, 'column'))} had only one vote." * bool(alone)
     )
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from triselect.result import Result
 
 NEAR_MISSES = 5
+DIRECTIONS = ("Positive association", "Negative association")
 # Below these counts a caveat is added.
 FEW_RESAMPLES, FEW_UNITS, FEW_EVENTS = 100, 30, 20
 
@@ -32,12 +33,9 @@ def near_misses(result: Result, limit: int = NEAR_MISSES) -> pd.DataFrame:
 def findings(result: Result) -> Prose:
     design, settings, evidence = result.design, result.settings, result.evidence
     found, tested = evidence.loc[result.selected], int((~design.forced).sum())
-    subject = f"{len(found):,} of {tested:,} columns {w.agree(len(found), 'is', 'are')}"
-    if tested == 1:
-        subject = "The one column tested is" + " not" * found.empty
-    elif found.empty:
-        subject = f"None of the {tested:,} columns is shown to be"
-    lead = strong(f"{subject} associated with {w.outcome(design)} at {w.rate(settings)}.")
+    subject = f"{w.share(len(found), tested, 'column')} {w.agree(len(found), 'is', 'are')}"
+    shown = " shown to be" * found.empty
+    lead = strong(f"At {w.rate(settings)}, {subject}{shown} associated with {w.outcome(design)}.")
     lead += (
         f" This rests on {w.count(len(design.y), 'row')}"
         + f" in {w.count(design.unit.max() + 1, 'cluster')}" * design.clustered
@@ -49,10 +47,10 @@ def findings(result: Result) -> Prose:
         )
 
     curved = design.columns.loc[found.index, "kind"] == "power"
-    what = "odds" if design.binary else "outcome"
+    up, down = ("Odds ratio above 1", "Odds ratio below 1") if design.binary else DIRECTIONS
     directions = {
-        f"Higher {what}": found.index[~curved & (found["effect"] > 0)],
-        f"Lower {what}": found.index[~curved & ~(found["effect"] > 0)],
+        up: found.index[~curved & (found["effect"] > 0)],
+        down: found.index[~curved & ~(found["effect"] > 0)],
         "Curvature": found.index[curved],
     }
     points = [f"{way}: {w.names(members)}." for way, members in directions.items() if len(members)]
@@ -62,7 +60,22 @@ def findings(result: Result) -> Prose:
         points.append(f"Nearest {w.agree(len(nearest), 'miss', 'misses')}: {misses}.")
     if len(leads := evidence.index[evidence["status"] == "exploratory"]):
         points.append(f"Exploratory (stable, but not confirmed): {w.names(leads, 4)}.")
+    for group in unresolved_groups(result)[:2]:
+        points.append(f"Stable as a group of correlates, with none confirmed: {w.names(group, 3)}.")
     return Prose(lead + ".", points)
+
+
+def members(result: Result, joined: str) -> list[str]:
+    """A group's columns. A name may itself hold the separator, so they are matched, not split."""
+    return [column for column in result.design.names if f"; {column}; " in f"; {joined}; "]
+
+
+def unresolved_groups(result: Result) -> list[list[str]]:
+    """Groups of correlates that most voters draw on, though no member is confirmed or forced."""
+    table, status = result.group_stability, result.evidence["status"]
+    stable = table.loc[table["median"] > result.settings.high_stability, "members"]
+    groups = [members(result, joined) for joined in stable]
+    return [group for group in groups if not status[group].isin(["confirmed", "forced"]).any()]
 
 
 def honest_fit(result: Result) -> str:
@@ -94,7 +107,7 @@ def caveats(result: Result) -> list[str]:
         "These are associations, not causes. The false discovery rate is shown by simulation, not "
         "proved, and the intervals ignore selection."
         if selected
-        else "No finding is not evidence of no effect: the study may be too small to detect one."
+        else "An empty list does not rule out effects: the study may be too small to detect them."
     ]
     if lost := fragile(result):
         depend = w.agree(len(lost), "depends", "depend")

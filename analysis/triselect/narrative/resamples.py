@@ -5,10 +5,12 @@ import pandas as pd
 
 from triselect.narrative import words as w
 from triselect.narrative.display import Prose, Table
+from triselect.narrative.headline import members
 from triselect.result import Result
 
+ROUNDING = "Cut-offs apply before rounding."
 SHOWN = 8  # terms or groups
-ALIKE = 0.6  # the Spearman correlation above which the paper calls two methods similar
+ALIKE = 0.6  # the Spearman correlation above which the paper lists pairs of methods
 
 
 def drawn(result: Result) -> Prose:
@@ -37,6 +39,8 @@ def spread(result: Result) -> Prose:
     high = result.settings.high_stability
     stability = result.stability.loc[~result.design.forced, list(result.settings.voting)]
     stable = (stability > high).sum()
+    if not stable.any():
+        return Prose(f"No column is over {high:g}% stable with any voting method.")
     if stable.nunique() == 1:
         who = "The voting method has" if len(stable) == 1 else "Each voting method has"
         return Prose(f"{who} {w.count(stable.max(), 'column')} over {high:g}% stable.")
@@ -74,7 +78,7 @@ def most_stable_table(result: Result) -> Table:
         caption = f"Stability (%) of the nearest misses: no column is over {high:g}% with any voter"
     summaries = table[["median", "maximum", "consensus"]].map(w.whole).rename(columns=str.title)
     summaries.insert(0, "Column", table.index)
-    return Table(with_voters(result, summaries, table), caption, file=file)
+    return Table(with_voters(result, summaries, table), caption, note=ROUNDING, file=file)
 
 
 def thresholds(result: Result) -> Prose:
@@ -113,11 +117,7 @@ def terms(result: Result) -> Table:
 
 def groups(result: Result) -> Table:
     table, consensus = result.group_stability, result.consensus["consensus"]
-    # A name may itself hold the separator, so members are matched rather than split.
-    best = [
-        max(value for column, value in consensus.items() if f"; {column}; " in f"; {members}; ")
-        for members in table["members"].head(SHOWN)
-    ]
+    best = [consensus[members(result, joined)].max() for joined in table["members"].head(SHOWN)]
     table = table.assign(best=best + [np.nan] * (len(table) - len(best)))
     level = f"correlated at {result.settings.group_correlation:g} or more"
     return Table(
@@ -201,11 +201,11 @@ def correlation(result: Result) -> Prose:
         return Prose(f"The only pair that can be compared is {pair(pairs.index[0])}.", *flat)
     text = f"Every pair of methods has a correlation of {w.fixed(pairs.max())}."
     if pairs.max() - pairs.min() > 1e-9:
+        alike = int((pairs > ALIKE).sum())
         text = (
             f"The closest pair is {pair(pairs.idxmax())}, and the furthest apart are "
-            f"{pair(pairs.idxmin())}. Of {len(pairs)} pairs, {int((pairs > ALIKE).sum())} "
-            f"{w.agree(int((pairs > ALIKE).sum()), 'is', 'are')} above the {ALIKE} at which the "
-            "paper calls two methods similar."
+            f"{pair(pairs.idxmin())}. {w.capital(w.share(alike, len(pairs), 'pair'))} "
+            f"{w.agree(alike, 'is', 'are')} above {ALIKE}, the level that the paper singles out."
         )
     voters = pairs[[a in result.families and b in result.families for a, b in pairs.index]]
     kin = np.array([result.families[a] == result.families[b] for a, b in voters.index], bool)

@@ -55,13 +55,13 @@ def score(measure: str, value: float) -> str:
     return number(value) if measure == "mae" else fixed(value, 3 if measure == "brier" else 2)
 
 
-def count(n: int, noun: str, plural: str = "") -> str:
-    """As in "no columns", "1 column" and "1,200 columns"."""
-    return f"1 {noun}" if n == 1 else f"{f'{n:,}' if n else 'no'} {plural or noun + 's'}"
+def count(n: int, noun: str) -> str:
+    """As in "no column", "1 column" and "1,200 columns"."""
+    return f"{n or 'no'} {noun}" if n <= 1 else f"{n:,} {noun}s"
 
 
 def agree(n: int, one: str, many: str) -> str:
-    return one if n == 1 else many
+    return one if n <= 1 else many
 
 
 def capital(text: str) -> str:
@@ -93,6 +93,14 @@ def outcome(design: Design) -> str:
 def resamples(settings: Settings) -> str:
     kind = "bootstrap resample" if settings.resampling == "bootstrap" else "half-sample"
     return count(settings.resamples, kind)
+
+
+def share(n: int, total: int, noun: str) -> str:
+    """As in "none of the 5 columns", "2 of the 5 columns" and "all 5 columns"."""
+    if total == 1:
+        return f"the one {noun}" if n else f"no {noun}"
+    part = "all" if n == total else f"{n:,} of the" if n else "none of the"
+    return f"{part} {total:,} {noun}s"
 
 
 def rate(settings: Settings) -> str:
