@@ -1,0 +1,77 @@
+"""One tuned fit by a Python package. jobs.py writes the folder and states the protocol."""
+
+import sys
+import warnings
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import numpy as np
+from jobs import MISSING, best_time
+from sklearn.linear_model import ElasticNetCV, Ridge
+from sklearn.model_selection import PredefinedSplit
+from triselect.arrays import Floats
+
+
+def cross_validated(paths, x: Floats, y: Floats, fold: Floats) -> Floats:
+    """The best row of `paths(z, y)`, with columns standardised in each fold as in R."""
+
+    def coefficients(x: Floats, y: Floats) -> Floats:
+        centre, scale = x.mean(axis=0), np.maximum(x.std(axis=0), 1e-8)
+        slopes = paths(np.asfortranarray((x - centre) / scale), y - y.mean()) / scale
+        return np.column_stack([y.mean() - slopes @ centre, slopes])
+
+    error = 0.0
+    for train, held in PredefinedSplit(fold).split():
+        b = coefficients(x[train], y[train])
+        error += ((b[:, 0] + x[held] @ b[:, 1:].T - y[held, None]) ** 2).sum(axis=0)
+    return coefficients(x, y)[np.argmin(error)]
+
+
+def main(folder: Path) -> None:
+    job = dict(line.split(": ") for line in (folder / "job").read_text().splitlines())
+    try:
+        installed = version(job["package"])
+    except PackageNotFoundError:
+        sys.exit(MISSING)
+    values = np.array(job["values"].split(), float)
+    lambdas = None if job["lambdas"] == "none" else np.array(job["lambdas"].split(), float)
+    data = np.fromfile(folder / "data").reshape(-1, int(job["rows"])).T
+    y, fold, x = data[:, 0], data[:, 1], data[:, 2:]
+
+    def ridge(z: Floats, y: Floats) -> Floats:
+        grid = np.geomspace(1e3, 1e-3, 100) if lambdas is None else lambdas
+        copies = np.tile(y[:, None], len(grid))  # so that one decomposition serves every λ
+        return Ridge(grid * len(y) / y.std(), solver="svd").fit(z, copies).coef_
+
+    def skglm(z: Floats, y: Floats) -> Floats:
+        from skglm import datafits, penalties, solvers
+        from skglm.utils.jit_compilation import compiled_clone
+
+        penalty = {
+            "lasso": lambda: penalties.L1(1.0),
+            "enet": lambda: penalties.L1_plus_L2(1.0, values[0]),
+            "mcp": lambda: penalties.MCPenalty(1.0, values[0]),
+            "scad": lambda: penalties.SCAD(1.0, values[0]),
+        }[job["method"]]()
+        solver = solvers.AndersonCD(tol=float(job["tol"]), fit_intercept=False)
+        parts = compiled_clone(datafits.Quadratic()), compiled_clone(penalty)
+        return solver.path(z, y, *parts, alphas=lambdas)[1].T
+
+    def fit() -> Floats:
+        if job["package"] == "skglm" or job["method"] == "ridge":
+            return cross_validated(ridge if job["method"] == "ridge" else skglm, x, y, fold)
+        grid = 100 if lambdas is None else lambdas
+        model = ElasticNetCV(l1_ratio=values, alphas=grid, cv=PredefinedSplit(fold)).fit(x, y)
+        return np.append(model.intercept_, model.coef_)
+
+    warnings.simplefilter("ignore")
+    if job["package"] == "skglm":  # compile first
+        skglm(np.asfortranarray(x[:, :20]), y)
+    (folder / "ready").write_text(installed)
+    seconds, b = best_time(fit, float(job["repeat_for"]))
+    lines = [seconds], np.flatnonzero(b[1:]), b[0] + x @ b[1:]
+    (folder / "answer").write_text("".join(" ".join(map(str, line)) + "\n" for line in lines))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
