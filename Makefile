@@ -30,7 +30,7 @@ help:
 	@echo 'make clean       remove the results and saved fits in OUT and results/quick'
 
 all: $(call needs,lab)
-	@$(PY) -m triselect run $(OPTIONS) $(if $(filter .,$(OUT)),--teaching)
+	@$(PY) -m triselect run $(OPTIONS)
 
 quick: OUT = results/quick
 quick: $(call needs,lab)

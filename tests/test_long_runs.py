@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from triselect import StudyError, store, triangulate
+from triselect import StudyError, execution, store, triangulate
 from triselect.resampling import Plan
 
 DATA = Path(__file__).parent / "reference/data/small.csv"
@@ -152,6 +152,13 @@ def test_fits_of_other_code_are_not_used(tmp_path, fitted, monkeypatch):
     assert fitted == [0, 1, 0, 1]
 
 
+def test_a_worker_with_other_code_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(execution, "code_version", lambda: "edited")
+    with pytest.raises(StudyError, match="another version"):
+        study(tmp_path, workers=2)
+    assert saved(tmp_path) == []
+
+
 def test_damaged_files_are_refitted(tmp_path, agrees, fitted):
     study(tmp_path)
     files = [next(tmp_path.glob(f"*/{number}.npz")) for number in range(6)]
@@ -202,7 +209,7 @@ def test_dask_survives_losing_a_worker(tmp_path, agrees):
         def dask(*arguments):
             return stack.enter_context(process("-m", "dask", *arguments, *common, **options))
 
-        dask("scheduler", "--port", 0)
+        scheduler = dask("scheduler", "--port", 0)
         workers = [dask("worker", "--nthreads", 1, "--no-nanny", "--name", f"w{i}") for i in (0, 1)]
         deadline = time.monotonic() + 120
         while not file.exists():  # the client would wait for ever
@@ -221,3 +228,8 @@ def test_dask_survives_losing_a_worker(tmp_path, agrees):
 
         agrees(study(scheduler=client.scheduler.address, progress=kill_a_busy_worker))
         assert len(client.nthreads()) == 1
+
+        with pytest.raises(StudyError, match="cluster failed.*resume"):
+            study(
+                scheduler=client.scheduler.address, progress=lambda _, n, __: n and scheduler.kill()
+            )

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
 from contextlib import contextmanager
 from itertools import islice
 
@@ -12,6 +12,7 @@ from triselect.design import Design
 from triselect.errors import StudyError
 from triselect.resampling import Arrays, Plan
 from triselect.settings import Settings
+from triselect.store import code_version
 
 # Below this much work, starting worker processes costs more than it saves.
 WORTH_WORKERS = 4.0
@@ -41,6 +42,16 @@ def _leave_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
+def _fit(plan: Plan, number: int, version: str) -> Arrays:
+    """A worker's fit is saved under the parent's version of the code, so the two must match."""
+    if code_version() != version:
+        raise StudyError(
+            "A worker has another version of triselect, NumPy, SciPy or numba. "
+            "Give every machine the same ones, restart the workers and run again."
+        )
+    return plan.fit(number)
+
+
 @contextmanager
 def _executor(settings: Settings, tasks: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
     """An executor, and how many tasks it can run at the moment."""
@@ -57,7 +68,7 @@ def _executor(settings: Settings, tasks: int) -> Iterator[tuple[Executor, Callab
             raise
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
 
         client = Client(settings.scheduler, timeout=10, set_as_default=False)
     except ImportError:
@@ -65,7 +76,13 @@ def _executor(settings: Settings, tasks: int) -> Iterator[tuple[Executor, Callab
     except (OSError, ValueError) as error:
         raise StudyError(f"No Dask scheduler answers at {settings.scheduler}: {error}") from None
     with client:
-        yield client.get_executor(pure=False), lambda: sum(client.nthreads().values())
+        try:
+            yield client.get_executor(pure=False), lambda: sum(client.nthreads().values())
+        except (KilledWorker, CancelledError, OSError) as error:
+            raise StudyError(
+                f"The Dask cluster failed ({type(error).__name__}: {error}). "
+                "Saved resamples are kept; run again to resume."
+            ) from None
 
 
 def run(tasks: Sequence[Task], settings: Settings) -> Iterator[tuple[Task, Arrays]]:
@@ -82,7 +99,7 @@ def run(tasks: Sequence[Task], settings: Settings) -> Iterator[tuple[Task, Array
             while True:
                 # A short queue bounds memory, and grows as a cluster's workers arrive.
                 for plan, number in islice(waiting, max(2 * capacity() + 1 - len(running), 0)):
-                    running[executor.submit(plan.fit, number)] = plan, number
+                    running[executor.submit(_fit, plan, number, code_version())] = plan, number
                 if not running:
                     return
                 for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:

@@ -24,7 +24,8 @@ PLACEMENT = {"workers", "scheduler"}
 def _code_hash(notebooks: dict[str, Path]) -> str:
     package = Path(bundled.__file__).parent
     files = {*package.rglob("*.py"), *package.glob("publish/templates/*")}
-    files |= {*bundled.folder("data").glob("*.*")}  # some notebooks read these in every study
+    data = bundled.folder("data")  # some notebooks read the bundled studies too
+    files |= {*data.glob("*.csv"), *data.glob("*.yaml")}
     hashes = [file_hash(file) or "" for file in files]
     return sha256("".join(sorted([*hashes, *map(source_hash, notebooks.values())])).encode())
 

@@ -62,7 +62,9 @@ def run(settings: Settings, out: Path, log: TextIO, *, teaching: bool = False) -
     def say(text: str) -> None:
         print(text, file=log, flush=True)
 
-    notebooks, folder = sources.for_study(settings, teaching), Folder(out)
+    folder = Folder(out)
+    # In place, every committed notebook is renewed.
+    notebooks = sources.for_study(settings, teaching or bool(folder.in_place))
     description = manifest.describe(settings, notebooks)
     if manifest.is_current(folder.out, description):
         _save_study(settings, folder.out)  # the data may have moved
