@@ -75,8 +75,10 @@ async def _run(
         client = NotebookClient(
             notebook, manager, record_timing=False, coalesce_streams=True, startup_timeout=300
         )
-        options = {"env": environment | {"IPYTHONDIR": scratch}, "stdout": subprocess.DEVNULL}
-        task = asyncio.create_task(client.async_execute(cwd=str(cwd), cleanup_kc=True, **options))
+        env = environment | {"IPYTHONDIR": scratch}  # none of the user's start-up files
+        task = asyncio.create_task(
+            client.async_execute(cwd=str(cwd), cleanup_kc=True, env=env, stdout=subprocess.DEVNULL)
+        )
         while not task.done():
             await asyncio.wait([task], timeout=0.1)
             if stop.is_set() and manager.has_kernel:

@@ -11,7 +11,7 @@ from triselect import bundled, execution, plain_yaml, progress
 from triselect.design import Design, load_design
 from triselect.errors import StudyError
 from triselect.outputs import EDITED, MANIFEST, STATE, write_atomically
-from triselect.publish import manifest, manuscript, notebook, report, sources
+from triselect.publish import manifest, sources
 from triselect.publish.folder import Folder
 from triselect.result import Result
 from triselect.settings import Settings, load_study
@@ -77,6 +77,9 @@ def run(settings: Settings, out: Path, log: TextIO, *, teaching: bool = False) -
     for name in (*notebooks, MANIFEST, "report/index.html", "tables/*", "figures/*"):
         folder.check(name)
     say(briefing(design, settings))
+
+    # These are slow to import, and a mistake or a finished run needs none of them.
+    from triselect.publish import manuscript, notebook, report
 
     with folder.locked(), folder.staging() as stage:
         try:
