@@ -107,7 +107,7 @@ def main():
     parser.add_argument(
         "--first-seed", type=int, default=1000, help="seeds below 1000 shaped the rule"
     )
-    parser.add_argument("--resamples", type=int, default=24)
+    parser.add_argument("--resamples", type=int, default=16)
     parser.add_argument("--designs", nargs="+", default=list(scenarios.SCENARIOS))
     parser.add_argument("--cache", type=Path, default=HERE / ".cache")
     parser.add_argument("--out", type=Path, default=HERE / "results")

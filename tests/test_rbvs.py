@@ -3,7 +3,7 @@ import pytest
 from reference_values import cases, reference, xy
 
 from triselect import RBVS, Lasso
-from triselect.methods.rbvs import STEPS, RankingSelection, stable_size, top_sets
+from triselect.methods.rbvs import STEPS, RankingSelection, Subsamples, stable_size, top_sets
 
 
 @pytest.mark.parametrize("case", cases("rbvs"))
@@ -39,6 +39,20 @@ def test_ranking_is_by_the_absolute_coefficients_of_a_converged_lasso():
     z = (x[rows] - x[rows].mean(axis=0)) / x[rows].std(axis=0)
     path = Lasso().path(z, y[rows], np.abs(z.T @ y[rows]).max() / 100 * STEPS).coef
     coef = path[np.argmax((path != 0).sum(axis=1) >= method.depth)]
-    ranks = method.rankings(x - x.mean(axis=0), y, rows[None] * 1.0)
+    ranks = method.rankings(
+        x - x.mean(axis=0), y, Subsamples(rows[None], np.arange(200), np.ones(200))
+    )
     assert ranks[0].tolist() == np.argsort(-np.abs(coef))[:10].tolist()
     assert (coef[ranks[0]] < 0).any()
+
+
+def test_tall_data_rank_the_same_from_their_lots(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 50))
+    y = x[:, :5].sum(axis=1) + rng.normal(size=2000)
+    subsamples = Subsamples(
+        rng.random((6, 40)) < 0.5, np.arange(2000) % 40, rng.integers(1, 3, 2000) * 1.0
+    )
+    from_lots = RankingSelection().rankings(x, y, subsamples)
+    monkeypatch.setattr("triselect.methods.rbvs._is_tall", lambda z: False)
+    assert (RankingSelection().rankings(x, y, subsamples) == from_lots).all()

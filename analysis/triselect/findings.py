@@ -16,6 +16,8 @@ from triselect.inference import EXPLAINED, Adjusted, Rows
 STABLE = 30.0
 # A rival's squared t statistic is within this of the column's: a tenth of its likelihood or more.
 RIVAL = 2 * np.log(10)
+# ... and it is at least this correlated with the column, given the rest of the base model.
+RELATED = 0.3
 PROMISING = 0.05
 
 
@@ -59,6 +61,7 @@ def _test(model: Adjusted, columns: Ints) -> Floats:
     correlation = along / length
     variance = 1.0 if model.rows.binary else model.e @ model.e / max(model.df, 1)
     usable &= rival_score**2 > score**2 - RIVAL * variance
+    usable &= np.abs(correlation) >= RELATED
     usable[pairs, columns] = False
     left = np.abs(score - correlation * rival_score) / np.sqrt((1 - correlation**2).clip(1e-8))
     rival = np.where(usable, left, np.inf).argmin(axis=1)

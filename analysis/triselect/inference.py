@@ -3,7 +3,8 @@
 Everything follows from a column's residual on the rest of the base model, d, and the outcome's
 residual on the same columns, e. The effect is d'e / d'd, and the score d'e is compared with two
 estimates of its variance: the model's, and one that allows any spread and any dependence within a
-unit. The less favourable one counts. A logistic model is linearised at its fit.
+unit. The less favourable one counts, unless the rows are independent and the residuals look normal
+and evenly spread, when the model's is exact. A logistic model is linearised at its fit.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from triselect.methods.regression import regress, solve
 
 # A column is untestable when the base model leaves less than this share of its variation.
 EXPLAINED = 1e-8
+# The 5% points for residuals that are not normal, and for a spread that grows with a column.
+NORMAL, UNEVEN = 5.99, 1.645
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,9 @@ class Adjusted:
         hat += self.by_unit(root) ** 2 / (root @ root)
         self.size = self.by_unit(np.ones(n))
         self.leverage = hat / self.size
+        standard = self.e / (self.e.std() or 1.0)
+        jarque_bera = n / 6 * ((standard**3).mean() ** 2 + ((standard**4).mean() - 3) ** 2 / 4)
+        self.ordinary = not rows.binary and self._sum is None and jarque_bera < NORMAL
 
     def by_unit(self, values: Floats) -> Floats:
         return values if self._sum is None else self._sum @ values
@@ -97,6 +103,10 @@ class Adjusted:
             # that symmetric errors can give it.
             nu = np.minimum(3 * units, len(scores))
             robust = betainc((nu - 1) / 2, 0.5, np.clip(1 - square / variance / nu, 0, 1))
+            if self.ordinary:
+                left = (e - d * (scores.sum(axis=0) / dd)) ** 2
+                spread = (d * d * left).sum(axis=0) / dd / left.mean(axis=0)
+                robust[spread < 1 + UNEVEN * np.sqrt(2 / units)] = 0.0
         return np.nan_to_num(np.maximum(model, robust), nan=1.0)
 
     def effects(self, columns: Ints, level: float = 0.95) -> tuple[Floats, Floats, Floats]:

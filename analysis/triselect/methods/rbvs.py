@@ -13,17 +13,41 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from triselect.arrays import Floats, Ints
+from triselect.arrays import Floats, Ints, Mask
 from triselect.errors import StudyError
 from triselect.methods.descent import descend
 from triselect.methods.penalised import NO_GRAM
 from triselect.methods.protocol import Branch, Models
 from triselect.methods.regression import refit, solve
-from triselect.methods.sample import CONSTANT, Sample
+from triselect.methods.sample import CONSTANT, GRAM_CELLS, Sample
 from triselect.methods.tuning import Tuner
 
 # Only the top of a ranking is used, so its path takes long steps and ends early.
 STEPS = 0.8 ** np.arange(1, 42)
+# Tall data are dealt into this many lots, whose cross-products add up to any subsample's.
+LOTS = 49
+
+
+def _is_tall(z: Floats) -> bool:
+    return len(z) >= 2000 and z.shape[1] ** 2 <= GRAM_CELLS
+
+
+@dataclass(frozen=True)
+class Subsamples:
+    drawn: Mask  # subsample x lot
+    lot: Ints  # by row
+    w: Floats
+
+    def mean_products(self, z: Floats) -> Iterator[Floats]:
+        """Z'WZ over the total weight, for each subsample."""
+        p, lots = z.shape[1], self.drawn.shape[1]
+        products = np.empty((lots, p, p))
+        for lot in range(lots):
+            rows = z[self.lot == lot] * np.sqrt(self.w[self.lot == lot, None])
+            products[lot] = rows.T @ rows
+        shares = self.drawn / (self.drawn @ np.bincount(self.lot, self.w, lots))[:, None]
+        for batch in np.array_split(shares, len(shares) // 20 + 1):
+            yield from np.tensordot(batch, products, 1)
 
 
 @dataclass(frozen=True)
@@ -66,19 +90,24 @@ class RankingSelection:
             chosen = np.append(chosen, left[found[found < len(left)]])
         return chosen
 
-    def _subsamples(self, sample: Sample, rng: np.random.Generator) -> Floats:
-        """Row weights, subsample x row: each repeat cuts the units into disjoint blocks."""
-        _, unit = np.unique(sample.unit, return_inverse=True)
-        units = unit.max() + 1
-        size = max(round(self.fraction * units), 1)
-        block = rng.permuted(np.tile(np.arange(units) // size, (self.repeats, 1)), axis=1)[:, unit]
-        weights = np.vstack([(block == b) * sample.w for b in range(units // size)])
-        return weights[weights.any(axis=1)]
+    def _subsamples(self, sample: Sample, rng: np.random.Generator) -> Subsamples:
+        """Each repeat cuts the units, or for tall data random lots of them, into disjoint blocks."""
+        _, lot = np.unique(sample.unit, return_inverse=True)
+        lots = lot.max() + 1
+        if _is_tall(sample.z) and lots > LOTS:
+            lot, lots = rng.permutation(lots)[lot] % LOTS, LOTS
+        size = max(round(self.fraction * lots), 1)
+        block = rng.permuted(np.tile(np.arange(lots) // size, (self.repeats, 1)), axis=1)
+        drawn = np.vstack([block == b for b in range(lots // size)])
+        return Subsamples(drawn[drawn[:, lot] @ sample.w > 0], lot, sample.w)
 
-    def rankings(self, z: Floats, y: Floats, weights: Floats) -> Ints:
+    def rankings(self, z: Floats, y: Floats, subsamples: Subsamples) -> Ints:
         """The leading columns in each subsample, best first."""
-        p, zt = z.shape[1], np.ascontiguousarray(z.T)
-        w = weights / weights.sum(axis=1, keepdims=True)
+        p, tall = z.shape[1], _is_tall(z) and subsamples.drawn.shape[1] <= LOTS
+        zt = NO_GRAM if tall else np.ascontiguousarray(z.T)
+        w = subsamples.drawn[:, subsamples.lot] * subsamples.w
+        w = np.ascontiguousarray(w / w.sum(axis=1, keepdims=True))
+        products = subsamples.mean_products(z) if tall else None
         mean, square = w @ z, w @ z**2
         variance = square - mean**2
         inverse = (variance > CONSTANT * square) / np.sqrt(np.maximum(variance, 1e-300))
@@ -88,8 +117,13 @@ class RankingSelection:
         limits = np.clip(np.count_nonzero(w, axis=1) - 2, 1, min(self.depth, p)).tolist()
         beta, gradient, ones, zeros = np.zeros((len(w), p + 1)), xty.copy(), np.ones(p), np.zeros(p)
         for s, limit in enumerate(limits):
+            gram = NO_GRAM
+            if products is not None:
+                gram = (
+                    (next(products) - np.outer(mean[s], mean[s])) * inverse[s] * inverse[s, :, None]
+                )
             descend(
-                *(NO_GRAM, xty[s], zt, mean[s], inverse[s], outcomes[s], w[s], False, ones, zeros),
+                *(gram, xty[s], zt, mean[s], inverse[s], outcomes[s], w[s], False, ones, zeros),
                 *(0.0, 0.0, largest[s] * STEPS, 1e-4 * largest[s], limit, beta[s], gradient[s]),
             )
         # Columns still at zero follow, in the order in which they would enter.

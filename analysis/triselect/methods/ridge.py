@@ -17,7 +17,8 @@ from triselect.methods.regression import solve
 from triselect.methods.sample import Sample
 from triselect.methods.tuning import Tuner
 
-BLOCK = 25
+BLOCK = 50
+LOGISTIC_BLOCK = 10  # each λ then has a cost of its own
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,9 @@ class RidgePath(Penalised):
 
     def _walk(self, grid: Floats, sample: Sample) -> Iterator[Models]:
         fit = _logistic(sample, self.tolerance(sample)) if sample.binary else _gaussian(sample)
-        for start in range(0, len(grid), BLOCK):
-            yield fit(grid[start : start + BLOCK])
+        block = LOGISTIC_BLOCK if sample.binary else BLOCK
+        for start in range(0, len(grid), block):
+            yield fit(grid[start : start + block])
 
 
 def _gaussian(sample: Sample) -> Callable[[Floats], Models]:
@@ -70,22 +72,19 @@ def _gaussian(sample: Sample) -> Callable[[Floats], Models]:
 def _shifted_solver(matrix: Floats, right: Floats) -> Callable[[Floats], Floats]:
     """Solve (matrix + s I) x = right for many s. Tridiagonal form costs a third of eigenvectors."""
     m = len(right)
-    if m == 1:
-        return lambda shifts: right / (matrix[0] + shifts[:, None])
-    reflectors, diagonal, beside, tau, _ = lapack.dsytrd(matrix.T, lower=True, lwork=32 * m)
+    # With `right` as a border, the same reflections turn it into a multiple of the first axis.
+    bordered = np.zeros((m + 1, m + 1), order="F")
+    bordered[1:, 0], bordered[1:, 1:] = right, matrix.T
+    reflectors, diagonal, beside, tau, _ = lapack.dsytrd(bordered, 1, 32 * (m + 1), True)
     reflectors = np.asfortranarray(reflectors[1:, :-1])
-
-    def rotate(vectors: Floats, way: str) -> Floats:
-        rest = lapack.dormqr("L", way, reflectors, tau, vectors[:, 1:].T, 64 * m + 4160)[0]
-        return np.column_stack([vectors[:, 0], rest.T])
-
-    rotated = rotate(right[None], "T")[0]
+    rotated, beside = np.append(beside[0], np.zeros(m - 1)), np.append(beside[1:], 0.0)
 
     def shifted(shifts: Floats) -> Floats:
         k = len(shifts)  # the systems are stacked into one long tridiagonal one
-        long = (diagonal + np.maximum(shifts, 1e-12)[:, None]).ravel()
-        stacked = lapack.dptsv(long, np.tile(np.append(beside, 0.0), k)[:-1], np.tile(rotated, k))
-        return rotate(stacked[2].reshape(k, m), "N")
+        long = np.append(diagonal[1:] + np.maximum(shifts, 1e-12)[:, None], 1.0)
+        stacked = lapack.dptsv(long, np.tile(beside, k), np.append(np.tile(rotated, k), 0.0))[2]
+        vectors = stacked[:-1].reshape(k, m).T
+        return lapack.dormqr("L", "N", reflectors, tau, vectors, 64 * k + 4160, True)[0].T
 
     return shifted
 
