@@ -152,6 +152,7 @@ def test_collinearity_names_aliased_columns_and_matches_the_inverse_correlations
     [
         ({"income": 3.0}, {}, "constant"),
         ({"area": [np.inf, *range(59)]}, {}, "'area' has an infinite.*row 1"),
+        ({"area": np.arange(60) * 1e-200}, {}, "too small"),
         ({"income": [1] * 3 + [0] * 57}, {}, "rarer class.*there are 3, and the minimum is 5"),
         ({"income": [0, 1] * 30}, {"event": "yes"}, "has '0', '1'"),
         ({"farm": [0, 1, 2] * 20}, {"cluster": "farm"}, "clusters.*minimum is 8"),

@@ -37,6 +37,7 @@ VARIANTS = {
     "spaces": TABLE.to_csv(index=False, sep=" "),
     "all quoted": TABLE.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "row numbers": TABLE.to_csv(),
+    "row names from R": TABLE.to_csv(sep="\t", index_label=False),
     "thousands": TABLE.assign(area=TABLE["area"].map("{:,}".format)).to_csv(index=False),
     "currency": TABLE.assign(income=TABLE["income"].map("£{:,}".format)).to_csv(index=False),
     "true and false": TABLE.assign(dog=TABLE["dog"] == 1).to_csv(index=False),

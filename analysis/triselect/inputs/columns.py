@@ -13,17 +13,17 @@ from triselect.inputs.cells import Cells, read_cells
 from triselect.inputs.names import fold, some, tidy
 from triselect.settings import Settings
 
-NO_YES = {("no", "yes"), ("n", "y"), ("false", "true"), ("0", "1")}
+NO_YES = {("no", "yes"), ("n", "y"), ("n", "yes"), ("no", "y"), ("false", "true"), ("0", "1")}
 IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|id[ _.].*|index|row(names?)?|unnamed: \d+)|.*[a-z]I[dD]")
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}"
     rf"|\d\d?[- ]?{MONTH}[- ]?\d{{2,4}}|{MONTH} \d\d?,? \d{{4}})([ t].*)?"
-    r"|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
+    r"|(-?\d+ days? \+?)?\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
 )
 DATE_NAME = re.compile(r"(?i)(?<![a-z])date(?![a-z])")
 NEARLY_NUMBER = re.compile(r"\W{0,3}\d[\d.,' ]*\D{0,8}")
-NINES = np.array([99, 999, 9999, 99999, 999999])
+NINES = [-9, *(sign * (10**digits - 1) for digits in range(2, 7) for sign in (-1, 1))]
 FEW_LEVELS = 10
 MANY_LEVELS = 50
 
@@ -97,8 +97,10 @@ def _merge_levels(variable: Variable, cells: Cells) -> None:
     for label, count in zip(cells.labels, np.bincount(cells.codes[cells.present]), strict=True):
         counts[label] += int(count)
     keys = {label: label.casefold() for label in counts}
+    if set(keys.values()) <= {"y", "yes", "n", "no"}:
+        keys = {label: key[0] for label, key in keys.items()}
     # In genotypes (AA, Aa, aa), case is all that there is.
-    if len(set(keys.values())) == 1 and re.fullmatch(r"((.)\2)+|.", cells.labels[0].casefold()):
+    elif len(set(keys.values())) == 1 and re.fullmatch(r"((.)\2)+|.", cells.labels[0].casefold()):
         keys = {label: label for label in counts}
     spellings: dict[str, list[str]] = {key: [] for key in sorted(set(keys.values()))}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
@@ -147,6 +149,8 @@ def _check_numbers(variable: Variable, rows: pd.Index, settings: Settings) -> No
             f"{rows[huge][0]}. Correct it, or add it to `missing_codes`."
         )
     seen = np.unique(values[~np.isnan(values)])
+    if 0 < np.abs(seen).max() < 1e-100:
+        raise StudyError(f"The values of {name!r} are too small to square. Use smaller units.")
     if 30_000 < seen[0] < seen[-1] < 55_000:  # Excel's day numbers from 1982 to 2050
         if DATE_NAME.search(name):
             variable.type = "date"
@@ -169,7 +173,7 @@ def _find_missing_code(variable: Variable, seen: Floats) -> None:
     """Nines far from all other values. -99 is taken as missing; 999 could be real, so ask."""
     if len(seen) < 3:
         return
-    rest = seen[~np.isin(np.abs(seen), NINES)]
+    rest = seen[~np.isin(seen, NINES)]
     if len(rest) < 2:
         return
     span = rest[-1] - rest[0]

@@ -52,11 +52,9 @@ def _table(
         if line <= start:
             continue
         if len(row) != len(names):
-            # Delimiters at the end of every data line, or of the header alone, shift nothing.
-            surplus = row[len(names) :] + names[len(row) :]
-            if lines or layout.filled(surplus) or len(head.get(max(head), ())) != len(row):
+            if lines or not (names_in_full := _complete(names, head, line, delimiter)):
                 raise StudyError(_ragged(path, line, len(row), len(names)))
-            names = (names + surplus)[: len(row)]
+            names = names_in_full
         lines.append(line)
         cells += row
         limits.check_size(len(lines), len(names) - spare)
@@ -121,6 +119,20 @@ def _fit(stream: TextIO, delimiter: str, settings: Settings) -> tuple[bool, bool
     if delimiter == " ":
         return named and len(widths) == 1, False, 0
     return named, True, regular
+
+
+def _complete(names: list[str], head: layout.Rows, first: int, delimiter: str) -> list[str] | None:
+    """A header as wide as the data, if those are regular and the difference shifts nothing."""
+    rows = [row for line, row in head.items() if line >= first]
+    if len({len(row) for row in rows}) != 1:
+        return None
+    width = len(rows[0])
+    if not any(layout.filled([*row[len(names) :], *names[width:]]) for row in rows):
+        return (names + [""] * width)[:width]  # delimiters at the ends of lines
+    # R's write.table gives row names no heading. With commas, it could be a stray decimal comma.
+    if delimiter == "\t" and width == len(names) + 1 and len({row[0] for row in rows}) == len(rows):
+        return ["", *names]
+    return None
 
 
 def _columns(cells: list[str], width: int) -> pa.RecordBatch:

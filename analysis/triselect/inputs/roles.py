@@ -58,6 +58,8 @@ def assign_roles(frame: pd.DataFrame, settings: Settings) -> Study:
         unread = {*settings.exclude, settings.cluster} & {*columns}
         decimal = reading.decimal or decimal_mark(frame.drop(columns=[*unread]), True)
         settings = settings.model_copy(update={"decimal": decimal})
+        if decimal == "," and not reading.decimal:
+            reading.notes.append("Numbers written as text have a decimal comma.")
 
     outcome = understand(frame[settings.outcome], settings)
     outcome.role = "outcome"
