@@ -72,6 +72,11 @@ def best_time(work: Callable[[], T], repeat_for: float = 0.3) -> tuple[float, T]
     return min(seconds), result
 
 
+def _memory(process: psutil.Process) -> int:
+    """Resident bytes. On Linux, pages that processes share are divided between them."""
+    return process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss
+
+
 def watch(
     command: list[str],
     limit: float = np.inf,
@@ -90,14 +95,13 @@ def watch(
             env=os.environ | ONE_THREAD | environment,
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            start_new_session=True,
         )
         try:
             while (status := process.poll()) is None:
                 running = started()
                 with suppress(psutil.NoSuchProcess):
                     family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                    peak = max(peak, sum(map(_memory, family)))
                     used |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
                 if peak > MAX_BYTES:
                     status = -signal.SIGKILL
@@ -106,10 +110,12 @@ def watch(
                     origin = sum(used.values())
                 if origin is not None and sum(used.values()) - origin > limit:
                     break
-                time.sleep(0.05)
+                time.sleep(0.05 if limit < 10 else 0.25)  # looking takes time from the cores
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                for member in (*process.children(recursive=True), process):
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
                 process.wait()
         errors.seek(0)
         cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
