@@ -152,6 +152,24 @@ def test_separation_and_few_events_are_stated(run):
     frame = x.assign(y=(x["x0"].rank() > 54).astype(int))
     said, _ = run(frame, "35", methods=["lasso"])
     assert "only 6 rows" in said["5:caveats"] and "separated" in said["5:caveats"]
+    assert "separated" in said["5:evidence"] and "inf" not in said["5:evidence"]
+
+
+class Unreliable(SelectKBest):
+    def fit(self, X, y):
+        if y[0] == y[1]:  # the resample repeats its first row
+            raise ValueError("<twins>")
+        return super().fit(X, y)
+
+
+def test_failed_fits_are_counted_with_their_first_cause(run, monkeypatch):
+    entry = methods.Entry("Shaky", "shaky", Selector(Unreliable(f_regression, k=1)))
+    monkeypatch.setitem(methods.METHODS, "shaky", entry)
+    x, noise = covariates(40, 3)
+    said, result = run(x.assign(y=x["x0"] + noise), "35", methods=["lasso", "shaky"])
+    failed = result.method_summary.loc["shaky", "failed"]
+    assert f"Shaky: {failed}. The first error was ValueError: <twins>" in said["3:failures"]
+    assert "failed, and stabilities use the rest" in said["5:caveats"]
 
 
 def test_one_covariate_one_method_and_twelve_rows(run):

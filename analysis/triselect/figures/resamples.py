@@ -22,7 +22,7 @@ def distribution(table: pd.DataFrame, high: float, moderate: float) -> Figure:
         offset = 0.7 * ((0.5 + GOLDEN * np.arange(len(group))) % 1 - 0.5)
         colour = BLUE if group["votes"].all() else GREY
         dots = {
-            "markersize": 2.6,
+            "markersize": 2.6 if len(group) > 50 else 4,
             "markeredgewidth": 0,
             "alpha": 0.6,
             "rasterized": len(group) > 1000,

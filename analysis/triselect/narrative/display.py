@@ -13,6 +13,8 @@ MARKS = str.maketrans(dict.fromkeys(TAGS, ""))
 NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
 FIGURE = re.compile(r"[-+<>]?\d.*|–|")
 LONGEST_NAME = 80
+# A table with more columns than this is set tighter, to fit the page.
+WIDE, TIGHT = 8, "; padding: 0.3em; font-size: 0.85em"
 
 
 def name(text: str) -> str:
@@ -103,16 +105,18 @@ class Table:
             for _, cells in self.frame.items()
         ]
 
+        tight = TIGHT * (len(styles) > WIDE)
+
         def row(tag: str, cells: Sequence[str]) -> str:
             kept = [style.partition(";")[0] for style in styles] if tag == "th" else styles
             pairs = zip(kept, map(_escape, cells), strict=True)
-            inner = "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in pairs)
+            inner = "".join(f'<{tag} style="{how}{tight}">{cell}</{tag}>' for how, cell in pairs)
             return f"<tr>{inner}</tr>"
 
         body, current = [], ""
         for section, cells in zip(self.sections, self.frame.to_numpy().tolist(), strict=True):
             if section != current:
-                span = f'colspan="{len(cells)}" style="text-align: left"'
+                span = f'colspan="{len(cells)}" style="text-align: left{tight}"'
                 body.append(f"<tr><th {span}>{_marked(current := section)}</th></tr>")
             body.append(row("td", cells))
         parts = [

@@ -58,39 +58,54 @@ def _effects(result: Result, table: pd.DataFrame) -> dict[str, list[str]]:
         versus = f"{column.level} " * (column.kind == "binary") + f"vs {column.reference}"
         contrasts.append(per + ", centred" * (column.power > 1) if column.power else versus)
     heading = f"{'Odds ratio' if binary else 'Effect'} (naive 95% interval)"
-    cells = [w.interval(*row) for row in values]
+    cells = [w.interval(*row) if np.isfinite(row).all() else "not estimable" for row in values]
     return {"Column": table.index.tolist(), "Contrast": contrasts, heading: cells}
 
 
-def evidence_table(result: Result) -> Table:
-    table, statuses = leading(result), result.evidence["status"].value_counts()
-    frame = pd.DataFrame(
-        {
-            **_effects(result, table),
-            "q": table["q_value"].map(w.q_value),
-            "Consensus (%)": table["consensus"].map(w.whole)
-            + " ± "
-            + table["consensus_se"].map(lambda se: w.fixed(se, 1)),
-            "Same sign (%)": table["sign_agreement"].map(w.whole),
-        },
-        table.index,
-    )
+def _notes(table: pd.DataFrame) -> str:
+    return " ".join(f"Note: {note}." for note in table["note"].unique() if note)
+
+
+def _sections(result: Result, table: pd.DataFrame) -> list[str]:
     headings = {
         "confirmed": f"Confirmed at {w.rate(result.settings)}",
         "exploratory": "Exploratory: past one of the paper's cut-offs, with no error rate",
     }
+    totals = result.evidence["status"].value_counts()
     for status, shown in table["status"].value_counts().items():
-        if status in headings and shown < statuses[status]:
-            headings[status] += f" (the first {shown} of {statuses[status]})"
+        if status in headings and shown < totals[status]:
+            headings[status] += f" (the first {shown} of {totals[status]})"
+    return [headings.get(status, "Near misses") for status in table["status"]]
+
+
+def evidence_table(result: Result) -> Table:
+    table = leading(result)
+    error = table["consensus_se"].map(lambda se: w.fixed(se, 1))
+    frame = pd.DataFrame(
+        {
+            **_effects(result, table),
+            "q": table["q_value"].map(w.q_value),
+            "Consensus (%)": table["consensus"].map(w.whole) + " ± " + error,
+            "Same sign (%)": table["sign_agreement"].map(w.whole),
+        },
+        table.index,
+    )
     return Table(
-        with_voters(result, frame, result.stability),
-        "The evidence, with each voting method's stability (%)",
+        frame,
+        "The evidence for the leading columns",
         note="Effects are adjusted for the base model, and are saved per single unit. ± is the "
-        "Monte Carlo standard error.",
+        f"Monte Carlo standard error. {_notes(table)}".strip(),
         file="evidence",
         limit=len(table),
-        sections=[headings.get(status, "Near misses") for status in table["status"]],
+        sections=_sections(result, table),
     )
+
+
+def evidence_by_method(result: Result) -> Table:
+    table = leading(result)
+    frame = with_voters(result, table.index.to_frame(name="Column"), result.stability)
+    caption = "The same columns' stability (%) under each voting method"
+    return Table(frame, caption, limit=len(table), sections=_sections(result, table))
 
 
 def final_models(result: Result) -> Table:
@@ -175,7 +190,7 @@ def stable_coefficients_table(result: Result) -> Table:
     return Table(
         frame,
         f"One model of the columns {label} (the paper's Table S1)",
-        note=" ".join(f"Note: {note}." for note in table["note"].unique() if note),
+        note=_notes(table),
         file="stable_coefficients",
         limit=15,
         empty=f"No column is {label}, so this model has no coefficients.",

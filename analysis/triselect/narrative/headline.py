@@ -110,8 +110,7 @@ def caveats(result: Result) -> list[str]:
         else "An empty list does not rule out effects: the study may be too small to detect them."
     ]
     if lost := fragile(result):
-        depend = w.agree(len(lost), "depends", "depend")
-        points.append(f"{w.names(lost, 4)} {depend} on which families of methods vote.")
+        points.append(f"Leaving one family of methods out of the vote can lose {w.names(lost, 4)}.")
     if len(set(result.families.values())) == 1:
         points.append("Only one family of methods votes, so nothing is triangulated.")
     if settings.resamples < FEW_RESAMPLES:

@@ -76,7 +76,7 @@ def most_stable_table(result: Result) -> Table:
     if table.empty:
         table, file = _ranked(result).head(10), "stability"
         caption = f"Stability (%) of the nearest misses: no column is over {high:g}% with any voter"
-    summaries = table[["median", "maximum", "consensus"]].map(w.whole).rename(columns=str.title)
+    summaries = table[["median", "maximum"]].map(w.whole).rename(columns=str.title)
     summaries.insert(0, "Column", table.index)
     return Table(with_voters(result, summaries, table), caption, note=ROUNDING, file=file)
 
