@@ -252,3 +252,8 @@ def test_a_family_has_one_vote(strong):
 def test_nogueiras_index_is_one_for_a_fixed_set_and_zero_by_chance():
     assert nogueira(np.tile([True, False, False], (5, 1))) == 1
     assert abs(nogueira(np.random.default_rng(0).random((400, 100)) < 0.2)) < 0.01
+
+
+def test_a_result_displays_its_findings(result):
+    assert "x18" in repr(result)
+    assert "x19" in result._repr_html_()

@@ -21,16 +21,16 @@ RELATED = 0.3
 PROMISING = 0.05
 
 
-def base_model(consensus: Floats, forced: Mask, units: int) -> Ints:
-    """The forced columns, then the stable ones, best first and at most one for every four units."""
+def base_model(consensus: Floats, forced: Mask, rows: int) -> Ints:
+    """The forced columns, then the stable ones, best first and at most one for every four rows."""
     ranked = np.argsort(-consensus.round(9), kind="stable")
     stable = ranked[(consensus[ranked] >= STABLE - 1e-9) & ~forced[ranked]]
-    return np.append(np.flatnonzero(forced), stable[: max((units - forced.sum()) // 4, 1)])
+    return np.append(np.flatnonzero(forced), stable[: max((rows - forced.sum()) // 4, 1)])
 
 
 def q_values(rows: Rows, consensus: Floats, forced: Mask) -> tuple[Floats, Floats]:
     """Each column's p-value and q-value; NaN for a forced column, which is not on trial."""
-    base = base_model(consensus, forced, len(np.unique(rows.unit)))
+    base = base_model(consensus, forced, len(rows.y))
     on_trial, p = np.flatnonzero(~forced), np.full(len(forced), np.nan)
     # Dropping a column is exact for least squares, but a logistic model needs a refit.
     refitted = base[~forced[base]] if rows.binary else base[:0]

@@ -22,8 +22,9 @@ from triselect.stability import percent
 
 # Given stabilities, and the matrix and rows to learn from, each final model's columns.
 Rules = Callable[[Floats, Floats, Mask], Mapping[str, Mask]]
-# The rules are reapplied for at most this many units, or as many as there are resamples.
-HONEST_UNITS = 200
+# The rules are reapplied once for each resample, which keeps their cost below that of the fits,
+# and for at least this many units unless that would mean handling more cells than this.
+HONEST_UNITS, HONEST_CELLS = 200, 10**8
 
 
 def measures(y: Floats, eta: Floats, binary: bool, level: Floats | float = 0.0) -> dict[str, float]:
@@ -90,7 +91,9 @@ def final_models(
             if (columns != models[name]).any():
                 fixed[name][held] = _predict(design, x, ~held, models[name])[held]
         scored |= held
-        if (tried := tried + 1) >= max(HONEST_UNITS, len(record.weights)):
+        if (tried := tried + 1) >= max(
+            min(HONEST_UNITS, HONEST_CELLS // x.size), len(record.weights)
+        ):
             break
 
     x, everyone, rows = design.matrix()[0], np.ones(n, bool), {}

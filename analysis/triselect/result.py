@@ -17,6 +17,7 @@ from triselect.execution import Progress
 from triselect.inference import Adjusted, Rows
 from triselect.methods import resolve
 from triselect.methods.regression import SEPARATION
+from triselect.narrative import summary
 from triselect.record import Record, collect
 from triselect.resampling import Plan
 from triselect.settings import METHODS, Settings, validate
@@ -52,6 +53,12 @@ class Result:
         self.plan = Plan(
             design, methods, settings.resampling, settings.seed, folds, 1, settings.tuning_rule
         )
+
+    def __repr__(self) -> str:
+        return str(summary(self)) if "record" in vars(self) else "<Result: not yet resampled>"
+
+    def _repr_html_(self) -> str | None:
+        return summary(self).html if "record" in vars(self) else None
 
     def _collect(self, stage: str, *plans: tuple[Plan, int]) -> list[Record]:
         options: dict[str, Any] = {"compute": self.compute, "progress": self.progress}
@@ -192,9 +199,7 @@ class Result:
         """
         design, settings, table = self.design, self.settings, self.consensus
         p, q = self._q_values(self.vote)
-        base = findings.base_model(
-            table["consensus"].to_numpy(), design.forced, design.unit.max() + 1
-        )
+        base = findings.base_model(table["consensus"].to_numpy(), design.forced, len(design.y))
         effects = self._effects(base, np.arange(len(p)))
         by_paper = (table["median"] > settings.moderate_stability) | (
             table["maximum"] > settings.high_stability

@@ -1,6 +1,6 @@
 """Ridge regression (Hoerl and Kennard 1970): RSS / 2n + λ sum_j b_j^2 / (2 s_y), as in glmnet.
 
-Each sample is reduced once, in the smaller of its row and column spaces, for every λ.
+Each sample is reduced once, to tridiagonal form, for every λ.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,8 +17,9 @@ from triselect.methods.regression import solve
 from triselect.methods.sample import Sample
 from triselect.methods.tuning import Tuner
 
-BLOCK = 50
+BLOCK = 25
 LOGISTIC_BLOCK = 10  # each λ then has a cost of its own
+GROWTH = 8
 
 
 @dataclass(frozen=True)
@@ -33,60 +34,75 @@ class RidgePath(Penalised):
         yield Branch(partial(self._walk, grid), "lambda", grid)
 
     def _walk(self, grid: Floats, sample: Sample) -> Iterator[Models]:
-        fit = _logistic(sample, self.tolerance(sample)) if sample.binary else _gaussian(sample)
+        fit = (_logistic if sample.binary else _gaussian)(sample, self.tolerance(sample))
         block = LOGISTIC_BLOCK if sample.binary else BLOCK
         for start in range(0, len(grid), block):
             yield fit(grid[start : start + block])
 
 
-def _gaussian(sample: Sample) -> Callable[[Floats], Models]:
-    forced, wide = sample.forced, sample.z.shape[1] > sample.distinct
-    if wide:
-        rows, right = sample.weighted_rows(), sample.weighted_outcome()
-        cross = rows[:, forced].T @ rows
-    else:
-        cross = sample.gram[forced]
+def _gaussian(sample: Sample, tol: float) -> Callable[[Floats], Models]:
+    forced, s_y = sample.forced, sample.y_scale or 1.0
     # Forced columns are projected out, then fitted to what the others leave.
+    cross = sample.gram_times(np.equal.outer(np.flatnonzero(forced), np.arange(len(forced))) * 1.0)
     effects = solve(cross[:, forced], np.column_stack([cross, sample.xty[forced]]))
-    if not wide:
-        matrix = sample.gram - cross.T @ effects[:, :-1]
-        right = sample.xty - cross.T @ effects[:, -1]
-    else:
-        if forced.any():
-            right = right - rows[:, forced] @ effects[:, -1]
-            rows = rows - rows[:, forced] @ effects[:, :-1]
-        matrix = rows @ rows.T
-    shifted = _shifted_solver(matrix, right)
+
+    def adjusted(v: Floats) -> Floats:
+        return (sample.gram_times(v) - effects[:, :-1] @ v @ cross) * ~forced
+
+    right = (sample.xty - effects[:, -1] @ cross) * ~forced
+    lanczos = Lanczos(adjusted if forced.any() else sample.gram_times, right, sample.distinct)
 
     def fit(lambdas: Floats) -> Models:
-        solution = shifted(lambdas / (sample.y_scale or 1.0))
-        b = sample.from_rows(solution) if wide else solution
-        b[:, forced] = 0.0
-        b[:, sample.inverse_scale == 0] = 0.0
+        b = lanczos.solve(np.maximum(lambdas / s_y, 1e-12), tol * s_y)
         b[:, forced] = effects[:, -1] - b @ effects[:, :-1].T
         return Models.standardised(sample, b, sample.y_mean)
 
     return fit
 
 
-def _shifted_solver(matrix: Floats, right: Floats) -> Callable[[Floats], Floats]:
-    """Solve (matrix + s I) x = right for many s. Tridiagonal form costs a third of eigenvectors."""
-    m = len(right)
-    # With `right` as a border, the same reflections turn it into a multiple of the first axis.
-    bordered = np.zeros((m + 1, m + 1), order="F")
-    bordered[1:, 0], bordered[1:, 1:] = right, matrix.T
-    reflectors, diagonal, beside, tau, _ = lapack.dsytrd(bordered, 1, 32 * (m + 1), True)
-    reflectors = np.asfortranarray(reflectors[1:, :-1])
-    rotated, beside = np.append(beside[0], np.zeros(m - 1)), np.append(beside[1:], 0.0)
+class Lanczos:
+    """Solves (A + s I) b = right for many s in one basis, which grows only as far as they need."""
 
-    def shifted(shifts: Floats) -> Floats:
-        k = len(shifts)  # the systems are stacked into one long tridiagonal one
-        long = np.append(diagonal[1:] + np.maximum(shifts, 1e-12)[:, None], 1.0)
-        stacked = lapack.dptsv(long, np.tile(beside, k), np.append(np.tile(rotated, k), 0.0))[2]
-        vectors = stacked[:-1].reshape(k, m).T
-        return lapack.dormqr("L", "N", reflectors, tau, vectors, 64 * k + 4160, True)[0].T
+    def __init__(self, times: Callable[[Floats], Floats], right: Floats, rank: int) -> None:
+        self.times, self.next = times, right
+        self.basis = np.empty((0, len(right)))
+        self.limit = min(rank, len(right))
+        self.diagonal: list[float] = []
+        self.beside = [float(np.linalg.norm(right))]  # then the off-diagonal, then the remainder
 
-    return shifted
+    def _grow(self) -> bool:
+        k = len(self.diagonal)
+        basis = np.vstack([self.basis, np.empty((min(GROWTH, self.limit - k), len(self.next)))])
+        for i in range(k, len(basis)):
+            if self.beside[i] <= (1e-12 if i else 0.0):  # the basis spans every solution
+                break
+            basis[i] = self.next / self.beside[i]
+            v = self.times(basis[i])
+            self.diagonal.append(v @ basis[i])
+            v -= self.diagonal[i] * basis[i] + (self.beside[i] * basis[i - 1] if i else 0.0)
+            self.next = v - basis[: i + 1] @ v @ basis[: i + 1]  # removes what rounding left
+            self.beside.append((self.next @ self.next) ** 0.5)
+        self.basis = basis[: len(self.diagonal)]
+        return len(self.basis) > k
+
+    def _coordinates(self, shifts: Floats) -> Floats:
+        """The tridiagonal systems, stacked into one long one and padded by an equation."""
+        k, m = len(self.diagonal), len(shifts)
+        if k == 0:
+            return np.zeros((m, 0))
+        long = np.append(np.array(self.diagonal) + shifts[:, None], 1.0)
+        right = np.zeros(k * m + 1)
+        right[:-1:k] = self.beside[0]
+        return lapack.dptsv(long, np.tile([*self.beside[1:k], 0.0], m), right)[2][:-1].reshape(m, k)
+
+    def solve(self, shifts: Floats, tol: float) -> Floats:
+        least = shifts.min(keepdims=True)
+        # The residual over the shift bounds the error in b.
+        while self.diagonal or self._grow():
+            error = abs(self.beside[-1] * self._coordinates(least)[0, -1]) / least[0]
+            if error <= tol or not self._grow():
+                break
+        return self._coordinates(shifts) @ self.basis
 
 
 def _logistic(sample: Sample, tol: float) -> Callable[[Floats], Models]:

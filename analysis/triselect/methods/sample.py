@@ -159,10 +159,18 @@ class Sample:
         shift = self.mean * (self.y_mean - whole.y_mean)
         return ((whole.n * whole.xty - held) / self.n - shift) * self.inverse_scale
 
+    def gram_times(self, v: Floats) -> Floats:
+        """`v @ gram`, which for wide data goes through the rows."""
+        if self.has_gram:
+            return v @ self.gram
+        v = v * self.inverse_scale
+        fitted = (v @ self.zt - (v @ self.mean)[..., None]) * (self.w / self.n)
+        return (self.zt @ fitted.T).T * self.inverse_scale
+
     def weighted_rows(self, columns: Mask | slice = slice(None)) -> Floats:
         """The rows in use, restandardised and weighted so that their cross-products are `gram`."""
         used = self.w > 0
-        rows = self.z[:, columns][used] - self.mean[columns]
+        rows = self.zt[columns].T[used] - self.mean[columns]
         rows *= self.inverse_scale[columns]
         rows *= np.sqrt(self.w[used] / self.n)[:, None]
         return rows

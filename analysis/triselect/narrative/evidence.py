@@ -29,7 +29,7 @@ def leading(result: Result) -> pd.DataFrame:
 def rule(result: Result) -> Prose:
     design, settings = result.design, result.settings
     base = findings.base_model(
-        result.consensus["consensus"].to_numpy(), design.forced, design.unit.max() + 1
+        result.consensus["consensus"].to_numpy(), design.forced, len(design.y)
     )
     stable, found = int((~design.forced[base]).sum()), len(result.selected)
     beside = " beside the forced ones" * bool(design.forced.any())
