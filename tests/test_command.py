@@ -163,6 +163,8 @@ def test_a_second_run_in_the_folder_is_refused(capsys):
 def test_in_place_overrides_parameters_changed_by_hand(home, monkeypatch, capsys):
     source = home / "notebooks/00_only.ipynb"
     write_notebook(source, parameters='study = "ames"\nout = "elsewhere"\nseed = 5')
+    lesson = "from triselect.outputs import *; Outputs(out, 'teaching').table('t', pd.DataFrame())"
+    write_notebook(home / "notebooks/teaching/1_lesson.ipynb", lesson, 'out = "../.."')
     # The user's own kernel called python3 is not ours to use.
     (home / "kernels/python3").mkdir(parents=True)
     (home / "kernels/python3/kernel.json").write_text('{"argv": ["false"], "language": "python"}')
@@ -170,6 +172,8 @@ def test_in_place_overrides_parameters_changed_by_hand(home, monkeypatch, capsys
     assert main(["run", "my.yaml", "--out", "."]) == main(["run", "my.yaml", "--out", "."]) == 0
     assert "Nothing to do" in capsys.readouterr().out
     assert (home / "tables/seed1.csv").exists() and "Blank" in source.read_text()
+    assert (home / "tables/teaching/t.csv").exists()
+    assert 'href="../index.html"' in (home / "report/teaching/1_lesson.html").read_text()
     assert main(["clean", "."]) == 0
     assert source.exists() and not (home / "tables").exists() and not (home / "edited").exists()
 

@@ -1,5 +1,6 @@
 """Run a plan's resamples here, on local worker processes or on a Dask cluster."""
 
+import multiprocessing
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
@@ -35,6 +36,12 @@ def expected_seconds(design: Design, settings: Settings) -> float:
     fits = settings.resamples + settings.folds + 2 * settings.repeats
     workers = min(worker_count(settings), loky.cpu_count())
     return fits * seconds_per_fit(design) * len(settings.methods) / 10 / workers
+
+
+def release_workers() -> None:
+    """Free the memory of idle workers now, rather than when they time out."""
+    if multiprocessing.active_children():
+        loky.get_reusable_executor(reuse=True).shutdown()
 
 
 def _leave_ctrl_c() -> None:

@@ -17,7 +17,7 @@ from triselect.result import Result
 
 Rows = list[list[Any]]  # the header, then the data
 SHEET_ROWS, SHEET_COLUMNS, SHEET_NAME = 1_048_576, 16_384, 31  # Excel's limits
-LATEX_ROWS = 100
+LATEX_ROWS = 400
 # In characters: a line of a landscape page, and the widths of a column that wraps.
 LINE, WIDEST, HEADING = 150, 36, 9
 PREAMBLE = r"""\documentclass[a4paper]{article}
@@ -83,7 +83,8 @@ def _shown(cell: Any) -> str:
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, float):
-        return f"{cell:.0f}" if 1000 <= abs(cell) < 1e9 else f"{cell:.3g}"
+        whole = abs(cell) < 1e9 and (cell.is_integer() or abs(cell) >= 99.95)
+        return f"{cell:.0f}" if whole else f"{cell:#.3g}"
     return str(cell)
 
 

@@ -86,6 +86,7 @@ def run(settings: Settings, out: Path, log: TextIO, *, teaching: bool = False) -
             _ = result.selections, result.record
         finally:
             bar.close()
+        execution.release_workers()
         _save_study(settings, stage)
         study = _parameters(settings)
         jobs = [
@@ -95,9 +96,16 @@ def run(settings: Settings, out: Path, log: TextIO, *, teaching: bool = False) -
         workers = min(execution.worker_count(settings), loky.cpu_count(), NOTEBOOKS_AT_ONCE)
         placement = settings.model_dump_json(include=manifest.PLACEMENT, exclude_none=True)
         variables = {FITS_VARIABLE: str(result.cache), PLACEMENT_VARIABLE: placement}
-        extra = " (06_truth also fits resamples of simulated data)" * (sources.TRUTH in notebooks)
-        say(f"Running the notebooks{extra}:")
-        notebook.execute_all(jobs, workers, variables, lambda job: say(f"  {job.source.name}"))
+        truth = [job for job in jobs if job.target == stage / sources.TRUTH]
+        # The truth notebook has workers of its own, so it runs alone.
+        batches = {
+            "Running the notebooks:": [job for job in jobs if job not in truth],
+            "Checking the approach on simulated data, with more fits:": truth,
+        }
+        for heading, batch in batches.items():
+            if batch:
+                say(heading)
+                notebook.execute_all(batch, workers, variables, lambda j: say(f"  {j.source.name}"))
         manuscript.build(stage, result, description["versions"])
         report.build(stage, result, list(notebooks), description["versions"])
         if manifest.describe(settings, notebooks)["data_sha256"] != description["data_sha256"]:
