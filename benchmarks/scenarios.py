@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-
 from triselect import simulate
 from triselect.design import Design, build_design, load_design
 from triselect.settings import load_study, validate

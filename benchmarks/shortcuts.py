@@ -10,7 +10,6 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-
 from triselect.arrays import one_thread
 from triselect.design import load_design
 from triselect.methods import METHODS

@@ -13,7 +13,6 @@ import scenarios
 import statsmodels.api as sm
 from scipy.stats import false_discovery_control
 from tqdm import tqdm
-
 from triselect import Result
 from triselect.methods import METHODS
 from triselect.methods.regression import regress

@@ -2,20 +2,30 @@
 
 import numpy as np
 import pytest
+import triselect
 from reference_values import frame, reference, xy
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
-
-import triselect
 from triselect import StudyError
 from triselect.methods.regression import refit, regress
 from triselect.methods.sample import Sample
 from triselect.methods.tuning import GRID_END, draw_folds
 from triselect.performance import measures
 
-NAMES = "Stepwise MARS Lasso Ridge ElasticNet AdaptiveElasticNet SCAD MCP SparseStep RBVS".split()
+NAMES = [
+    "Stepwise",
+    "MARS",
+    "Lasso",
+    "Ridge",
+    "ElasticNet",
+    "AdaptiveElasticNet",
+    "SCAD",
+    "MCP",
+    "SparseStep",
+    "RBVS",
+]
 each_method = pytest.mark.parametrize("make", [getattr(triselect, n) for n in NAMES], ids=NAMES)
 each_family = pytest.mark.parametrize("family", ["gaussian", "binomial"])
 

@@ -6,7 +6,6 @@ from reference_values import cases, scaled_error, xy
 from scipy.linalg import hadamard
 from scipy.special import expit
 from sklearn.linear_model import lasso_path
-
 from triselect import MCP, SCAD, ElasticNet, Lasso, Ridge
 from triselect.methods import sample as sample_module
 from triselect.methods.penalised import Path, Penalty, adaptive_weights

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from reference_values import cases, reference, xy
-
 from triselect import RBVS, Lasso
 from triselect.methods.rbvs import STEPS, RankingSelection, Subsamples, stable_size, top_sets
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from reference_values import cases, scaled_error, xy
-
 from triselect import SparseStep
 from triselect.methods.sample import Sample
 from triselect.methods.sparsestep import RidgeSolver, anneal

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LassoCV
-
 from triselect import Result, StudyError, triangulate
 from triselect.design import load_design
 from triselect.methods import METHODS, Entry

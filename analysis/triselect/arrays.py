@@ -1,7 +1,9 @@
 """Array types, and the compiler and thread settings that every solver shares."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
+from typing import TypeVar
 
 import numba
 import numpy as np
@@ -13,10 +15,14 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-# Reassociation lets sums vectorise; infinities and NaN keep their meaning.
-kernel = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-)
+T = TypeVar("T")
+
+
+def kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """Compile. Reassociation lets sums vectorise; infinities and NaN keep their meaning."""
+    flags = {"reassoc", "contract", "nsz"}
+    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)(function)
+
 
 _controller = cache(ThreadpoolController)
 

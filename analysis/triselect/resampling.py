@@ -77,7 +77,7 @@ class Plan:
     def _fit(self, number: int) -> Arrays:
         design, weights = self.design, self.weights(number)
         x, per_unit = design.matrix(weights)
-        structure = {"forced": design.forced, "term": design.term, "unit": design.unit}
+        structure: Arrays = {"forced": design.forced, "term": design.term, "unit": design.unit}
         sample = Sample.of(x, design.y, weights, binary=design.binary, **structure)
         rng = generator(self.seed, self.kind, number, 1)
         events = sample.y if sample.binary else None

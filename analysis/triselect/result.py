@@ -254,7 +254,7 @@ class Result:
 
     @cached_property
     def final_models(self) -> pd.DataFrame:
-        """A row for each model: `honest_*` leads; `cv_*` is optimistic, and `internal_*` more so."""
+        """A row for each model: `honest_*` leads; `cv_*` and `internal_*` are optimistic."""
         models = {str(name): columns.to_numpy() for name, columns in self.subsets.items()}
         with one_thread():
             return performance.final_models(

@@ -273,7 +273,9 @@ def descend(
     member, column = np.zeros(p, np.bool_), np.full(p + 1, p)
     score, table = np.abs(beta[:p]), np.zeros((6, p + 1))
     hessian, x, rows = np.ones((1, 1)), np.ones((1, n)), np.empty((3, n))
-    table[B, 0], k, omega, fresh = beta[p], np.int64(1), w.copy(), True
+    # Typed as a literal 1, k would have numba compile every function here twice.
+    k: int = np.int64(1)  # type: ignore[assignment]
+    table[B, 0], omega, fresh = beta[p], w.copy(), True
     for point, lam in enumerate(lambdas):
         solved = False
         while True:
@@ -301,7 +303,7 @@ def descend(
                 k += 1
             if fresh and binary:
                 _residuals(x, k, table[B], y, w, binary, rows)
-                omega, first = rows[2].copy(), np.int64(0)
+                omega, first = rows[2].copy(), 0
             if by_rows and first < k:
                 _weigh(hessian, x, first, k, omega)
             for a in range(max(first, 1), k):

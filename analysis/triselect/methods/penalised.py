@@ -174,7 +174,7 @@ def adaptive_weights(first_stage: Floats, exponent: float) -> Floats:
 
 @dataclass(frozen=True)
 class AdaptiveNet(Penalised):
-    """The adaptive elastic net. Each fold learns its own weights, so no held-out row shapes them."""
+    """The adaptive elastic net. Each fold learns its own weights, without its held-out rows."""
 
     mixes: tuple[float, ...] = (0.9, 0.5, 0.1)
     exponents: tuple[float, ...] = (2.0, 1.0, 0.5)

@@ -91,7 +91,7 @@ class RankingSelection:
         return chosen
 
     def _subsamples(self, sample: Sample, rng: np.random.Generator) -> Subsamples:
-        """Each repeat cuts the units, or for tall data random lots of them, into disjoint blocks."""
+        """Each repeat cuts the units (for tall data, lots of them) into disjoint blocks."""
         _, lot = np.unique(sample.unit, return_inverse=True)
         lots = lot.max() + 1
         if _is_tall(sample.z) and lots > LOTS:

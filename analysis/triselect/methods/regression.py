@@ -69,7 +69,7 @@ def regress(
         beta = solve((x.T * w) @ x, w * (y - y_mean) @ x)
         beta[0] += y_mean
     intercept = beta[0] - (origin + centre) @ beta[1:]
-    return Regression(beta[1:], intercept, w @ deviance(y, x @ beta, binary), converged)
+    return Regression(beta[1:], intercept, float(w @ deviance(y, x @ beta, binary)), converged)
 
 
 def _newton(x: Floats, y: Floats, w: Floats, beta: Floats) -> tuple[Floats, bool]:

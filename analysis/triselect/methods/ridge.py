@@ -78,7 +78,7 @@ class Lanczos:
                 break
             basis[i] = self.next / self.beside[i]
             v = self.times(basis[i])
-            self.diagonal.append(v @ basis[i])
+            self.diagonal.append(float(v @ basis[i]))
             v -= self.diagonal[i] * basis[i] + (self.beside[i] * basis[i - 1] if i else 0.0)
             self.next = v - basis[: i + 1] @ v @ basis[: i + 1]  # removes what rounding left
             self.beside.append((self.next @ self.next) ** 0.5)

@@ -46,7 +46,8 @@ class SparseStepPath(Penalised):
         # A training fold keeps the price per row, as it does for the other penalties.
         prices, solver = grid / (sample.whole or sample).n, RidgeSolver(sample, tol)
         for block in np.split(prices, range(BLOCK, len(grid), BLOCK)):
-            b, notes = np.empty((len(block), len(sample.mean))), {}
+            b = np.empty((len(block), len(sample.mean)))
+            notes: dict[int, str] = {}
             for i, price in enumerate(block):
                 gammas = np.sqrt(price) * SCHEDULE
                 b[i], converged = anneal(solver, price, gammas.tolist())

@@ -146,7 +146,7 @@ class Tuner:
     ) -> None:
         if loss not in (None, "mae", "mse", "deviance") or rule not in ("min", "1se"):
             raise StudyError(
-                f"loss is 'mae', 'mse' or 'deviance' and rule 'min' or '1se', not {loss!r}, {rule!r}"
+                f"loss is 'mae', 'mse' or 'deviance' and rule 'min' or '1se': {loss!r}, {rule!r}"
             )
         self.sample, self.folds = sample, np.atleast_2d(folds)
         self.loss = loss or ("deviance" if sample.binary else "mae")
