@@ -163,7 +163,7 @@ def test_cross_validated_errors_match_caret(record_property):
             rmse = np.sqrt((1 - ours["r2"]) * y[held].var())
             errors.append([rmse, np.corrcoef(eta, y[held])[0, 1] ** 2, ours["mae"]])
     theirs = np.transpose([caret["per_fold"][name] for name in ("rmse", "r2", "mae")])
-    record_property("error", error := np.abs(np.array(errors) / theirs - 1).max())
+    record_property("error", error := float(np.abs(np.array(errors) / theirs - 1).max()))
     assert error < 1e-8
 
 

@@ -31,7 +31,7 @@ def assert_agrees(coef, intercept, expected, case, tolerance, record_property):
     x, y = xy(case["data"])
     expected = np.atleast_2d(expected)
     error = scaled_error(coef, intercept, expected, x, y, case.get("family") == "binomial")
-    record_property("error", error)
+    record_property("error", float(error))
     assert error < tolerance
     assert ((coef != 0) == (expected[:, 1:] != 0)).all()
 
@@ -55,7 +55,7 @@ def test_glmnet_default_grids(case, record_property):
     grid = glmnet_like(case).path(*xy(case["data"])).lambdas
     assert len(grid) == case["n_lambda"]
     error = np.abs(grid[[0, -1]] / [case["lambda_first"], case["lambda_last"]] - 1).max()
-    record_property("error", error)
+    record_property("error", float(error))
     assert error < 1e-8
 
 
@@ -68,7 +68,7 @@ def test_cv_glmnet(case, record_property):
     classes = 2 if case["family"] == "binomial" and case["measure"] != "deviance" else 1
     ours = classes * curve[["error", "standard_error"]].to_numpy().T
     error = np.abs(ours / [case["cvm"], case["cvsd"]] - 1).max()
-    record_property("error", error)
+    record_property("error", float(error))
     assert error < 1e-3
     for rule in ("min", "1se"):
         chosen = glmnet_like(case, rule=rule, **options).fit(*data).hyperparameters_

@@ -24,7 +24,7 @@ def test_selection_frequencies_match_r(record_property):
     theirs = np.mean([np.isin(np.arange(1, 61), run) for run in runs["selected"]], axis=0)
     options = {"fraction": runs["m"] / len(y), "draws": runs["B"]}
     ours = np.mean([RBVS(random_state=s, **options).fit(x, y).get_support() for s in range(60)], 0)
-    record_property("error", np.abs(ours - theirs).max())
+    record_property("error", float(np.abs(ours - theirs).max()))
     assert ((ours > 0.5) == (theirs > 0.5)).all()
     # Three standard errors of a difference between shares of 20 and 60 runs.
     pooled = (20 * theirs + 60 * ours) / 80

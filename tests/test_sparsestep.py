@@ -24,7 +24,7 @@ def test_agrees_with_r_on_its_schedule(case, record_property):
         errors.append(scaled_error(coef, y.mean() - coef @ sample.centre, expected, x, y))
         assert converged
         assert ((coef != 0) == (np.array(expected[1:]) != 0)).all()
-    record_property("error", max(errors))
+    record_property("error", float(max(errors)))
     assert max(errors) < 1e-6
 
 

@@ -24,7 +24,8 @@ Progress = Callable[[str, int, int], None]  # the stage, fits finished, fits in 
 def seconds_per_fit(design: Design) -> float:
     """Rough CPU seconds for all ten methods on one resample, from the benchmark's shapes."""
     n, p = len(design.y), len(design.names)
-    return (0.03 + 3.5e-6 * n * p) * (2.5 if design.binary else 1)
+    wide = p > max(n, 600)
+    return (0.1 + 7e-6 * n**0.9 * p * (2 if wide else 1)) * (2 if design.binary else 1)
 
 
 def worker_count(settings: Settings) -> int:

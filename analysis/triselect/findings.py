@@ -13,7 +13,7 @@ from scipy.stats import false_discovery_control
 from triselect.arrays import Floats, Ints, Mask
 from triselect.inference import EXPLAINED, Adjusted, Rows
 
-STABLE = 30.0
+STABLE = 25.0
 # A rival's squared t statistic is within this of the column's: a tenth of its likelihood or more.
 RIVAL = 2 * np.log(10)
 # ... and it is at least this correlated with the column, given the rest of the base model.

@@ -81,7 +81,7 @@ class Lanczos:
             self.diagonal.append(float(v @ basis[i]))
             v -= self.diagonal[i] * basis[i] + (self.beside[i] * basis[i - 1] if i else 0.0)
             self.next = v - basis[: i + 1] @ v @ basis[: i + 1]  # removes what rounding left
-            self.beside.append((self.next @ self.next) ** 0.5)
+            self.beside.append(float(self.next @ self.next) ** 0.5)
         self.basis = basis[: len(self.diagonal)]
         return len(self.basis) > k
 
