@@ -182,3 +182,8 @@ def test_feature_names_pass_through():
     table = frame("small")
     names = triselect.MCP().fit(table.drop(columns="y"), table["y"]).get_feature_names_out()
     assert "x7" in names
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(StudyError, match="10,000 design columns"):
+        triselect.Lasso().fit(np.zeros((5, 10_001)), np.arange(5))

@@ -256,3 +256,9 @@ def test_nogueiras_index_is_one_for_a_fixed_set_and_zero_by_chance():
 def test_a_result_displays_its_findings(result):
     assert "x18" in repr(result)
     assert "x19" in result._repr_html_()
+
+
+def test_folds_that_would_exhaust_memory_are_refused_at_once():
+    x, noise = covariates(200, 200)
+    with pytest.raises(StudyError, match="Lower `repeats` or `folds`"):
+        triangulate(x.assign(y=noise), "y", folds=100, repeats=1000)

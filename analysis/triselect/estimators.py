@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from triselect.arrays import Floats, Mask, one_thread
 from triselect.errors import StudyError
+from triselect.inputs import limits
 from triselect.methods import METHODS
 from triselect.methods.regression import deviance
 from triselect.methods.sample import Sample
@@ -70,6 +71,7 @@ class Tunable(SelectorMixin, RegressorMixin, BaseEstimator):
             raise StudyError(f"family is 'gaussian' or 'binomial', not {self.family!r}")
         if self.family == "binomial" and np.unique(y).tolist() != [0, 1]:
             raise StudyError("family 'binomial' needs an outcome of both 0 and 1")
+        limits.check_size(*x.shape)
         return Sample.of(x, y, binary=self.family == "binomial", **structure)
 
     def fit(
@@ -106,6 +108,7 @@ class Tunable(SelectorMixin, RegressorMixin, BaseEstimator):
                 folds = np.atleast_2d(self.folds)
             if folds.shape[1] != len(x) or not len(folds) or np.ptp(folds) == 0:
                 raise StudyError("folds and repeats must divide the rows into at least two folds")
+            limits.check_folds(*x.shape, len(folds) * len(np.unique(folds)))
             options: dict[str, Any] = {"loss": self.loss, "rule": self.rule, "seed": seed}
             tuned = Tuner(sample, folds, exhaustive=self.exhaustive, **options).tune(self._method())
         self.coef_ = tuned.fit.coef / sample.spread

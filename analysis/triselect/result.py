@@ -15,6 +15,7 @@ from triselect.design import Design, build_design
 from triselect.errors import StudyError
 from triselect.execution import Progress
 from triselect.inference import Adjusted, Rows
+from triselect.inputs import limits
 from triselect.methods import resolve
 from triselect.methods.regression import SEPARATION
 from triselect.narrative import summary
@@ -50,6 +51,7 @@ class Result:
         self._methods = pd.Index(settings.methods, name="method")
         methods = {key: entry.method for key, entry in self.methods.items()}
         folds = min(settings.folds, int(design.unit.max()) + 1)
+        limits.check_folds(len(design.y), len(design.names), folds * settings.repeats)
         self.plan = Plan(
             design, methods, settings.resampling, settings.seed, folds, 1, settings.tuning_rule
         )
