@@ -107,6 +107,8 @@ def final_models(
             cost = {measure: fair[measure] - kept[measure] for measure in cv}
             cost["r2"] *= y[scored].var() / y.var()
             fair = {measure: cv[measure] + cost[measure] for measure in cv}
+            if binary:
+                fair["auc"] = float(np.clip(fair["auc"], 0, 1))
         internal = measures(y, _predict(design, x, everyone, columns), binary)
         size = {"size": int((columns & ~design.forced).sum())}
         rows[name] = size | prefixed(honest=fair, cv=cv, internal=internal)

@@ -84,7 +84,8 @@ def method_summary(record: Record, forced: Mask) -> pd.DataFrame:
         selected = record.selected[record.fitted[:, m], m][:, ~forced]
         fits = [resample[m] for resample in record.details]
         failures = [fit["failure"] for fit in fits if "failure" in fit]
-        notes = pd.Series([note for fit in fits for note in fit.get("notes", ())], dtype=str)
+        joined = (note for fit in fits for note in fit.get("notes", ()))
+        notes = pd.Series([part for note in joined for part in note.split("; ")], dtype=str)
         sizes = np.percentile(selected.sum(axis=1), [5, 50, 95])
         rows.append(
             {
