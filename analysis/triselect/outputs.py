@@ -10,7 +10,6 @@ import html
 import io
 import json
 import os
-import uuid
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from triselect.atomic import write_atomically
 from triselect.errors import StudyError
 
 if TYPE_CHECKING:
@@ -35,19 +35,6 @@ DPI = 200
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch.write_bytes(content)
-        os.replace(scratch, path)
-    except OSError as error:
-        raise StudyError(f"Could not write {path}: {error.strerror}.") from None
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
 
 
 def file_hash(path: Path) -> str | None:

@@ -6,8 +6,6 @@ file is never found. Files appear by atomic rename, and any two writers write th
 
 import hashlib
 import inspect
-import os
-import uuid
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -18,7 +16,7 @@ import cloudpickle
 import joblib
 import numpy as np
 
-from triselect.errors import StudyError
+from triselect.atomic import replacing
 from triselect.methods.selector import Selector
 from triselect.resampling import Arrays, Plan
 
@@ -79,17 +77,6 @@ class Store:
     def save(self, number: int, arrays: Arrays) -> None:
         if self.folder is None:
             return
-        scratch = self.folder / f".{uuid.uuid4().hex}.part"
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with scratch.open("xb") as file:
-                np.savez_compressed(file, seal=self._seal(number, arrays), **arrays)
-            os.replace(scratch, self.folder / f"{number}.npz")
-        except OSError as error:
-            raise StudyError(
-                f"Could not save to {self.folder.parent}: {error.strerror}. "
-                "Finished resamples are kept; put that right and run again to resume."
-            ) from None
-        finally:
-            with suppress(OSError):
-                scratch.unlink()
+        advice = "Finished resamples are kept; put that right and run again to resume."
+        with replacing(self.folder / f"{number}.npz", advice) as file:
+            np.savez_compressed(file, seal=self._seal(number, arrays), **arrays)

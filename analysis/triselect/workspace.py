@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from triselect import progress
+from triselect.atomic import write_atomically
 from triselect.design import Design, load_design
 from triselect.errors import StudyError
-from triselect.outputs import STATE, Outputs, write_atomically
+from triselect.outputs import STATE, Outputs
 from triselect.record import NotFitted, Record
 from triselect.resampling import Plan
 from triselect.result import Result

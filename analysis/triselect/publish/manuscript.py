@@ -11,7 +11,8 @@ from typing import Any
 import xlsxwriter
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
-from triselect.outputs import read_cells, write_atomically
+from triselect.atomic import write_atomically
+from triselect.outputs import read_cells
 from triselect.publish.methods_text import MethodsText, methods_text
 from triselect.result import Result
 

@@ -20,8 +20,8 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from papermill.translators import PythonTranslator
 
+from triselect.atomic import write_atomically
 from triselect.errors import StudyError
-from triselect.outputs import write_atomically
 from triselect.publish.sources import INJECTED, read_notebook
 
 METADATA = {
@@ -123,13 +123,3 @@ def execute_all(
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-
-
-def execute(
-    source: Path,
-    target: Path,
-    parameters: Mapping[str, Any] | None = None,
-    environment: Mapping[str, str] | None = None,
-) -> None:
-    """Run `source` in the folder of `target`, which is written only if every cell succeeds."""
-    execute_all([Job(source, target, parameters or {})], environment=environment)

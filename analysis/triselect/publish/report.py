@@ -21,7 +21,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from triselect import narrative
-from triselect.outputs import MANIFEST, write_atomically
+from triselect.atomic import write_atomically
+from triselect.outputs import MANIFEST
 from triselect.publish.methods_text import methods_text
 from triselect.result import Result
 

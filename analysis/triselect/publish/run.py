@@ -8,9 +8,10 @@ from typing import Any, TextIO
 import loky
 
 from triselect import bundled, execution, plain_yaml, progress
+from triselect.atomic import write_atomically
 from triselect.design import Design, load_design
 from triselect.errors import StudyError
-from triselect.outputs import EDITED, MANIFEST, STATE, write_atomically
+from triselect.outputs import EDITED, MANIFEST, STATE
 from triselect.publish import manifest, sources
 from triselect.publish.folder import Folder
 from triselect.result import Result
