@@ -9,6 +9,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import page
 import pandas as pd
 from triselect.arrays import one_thread
 from triselect.design import load_design
@@ -20,7 +21,7 @@ from triselect.settings import load_study
 
 HERE = Path(__file__).parent
 TUNED = [key for key in METHODS if key not in ("stepwise", "rbvs")]
-RESAMPLES = {"medium": 100, "dense": 100, "wide": 100, "binary": 100, "ames": 10, "farms": 10}
+RESAMPLES = {"medium": 100, "dense": 100, "wide": 100, "binary": 100, "ames": 6, "farms": 6}
 
 
 def data(name):
@@ -66,6 +67,7 @@ def main():
     groups = pd.concat([same, same.rename(index=lambda _: "all")]).groupby("data", sort=False)
     table = (100 * groups.mean()).round(1).assign(resamples=groups.size())
     table.to_csv(HERE / "results" / "shortcuts.csv")
+    page.redraw()
     print(table)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import page
 import pandas as pd
 import scenarios
 import statsmodels.api as sm
@@ -123,6 +124,7 @@ def main():
     runs.to_csv(options.out / "simulation_runs.csv", index=False, float_format="%.4f")
     summary = summarise(runs)
     summary.to_csv(options.out / "simulation.csv", float_format="%.4f")
+    page.redraw()
     print(summary.xs("selected", level="rule")[["true", "fdr", "fdr_se", "honest_bias"]].round(3))
 
 

@@ -25,7 +25,7 @@ def seconds_per_fit(design: Design) -> float:
     """Rough CPU seconds for all ten methods on one resample, from the benchmark's shapes."""
     n, p = len(design.y), len(design.names)
     wide = p > max(n, 600)
-    return (0.1 + 7e-6 * n**0.9 * p * (2 if wide else 1)) * (2 if design.binary else 1)
+    return (0.1 + 1e-5 * n**0.9 * p * (2 if wide else 1)) * (2 if design.binary else 1)
 
 
 def worker_count(settings: Settings) -> int:
