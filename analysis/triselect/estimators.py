@@ -108,7 +108,7 @@ class Tunable(SelectorMixin, RegressorMixin, BaseEstimator):
                 folds = np.atleast_2d(self.folds)
             if folds.shape[1] != len(x) or not len(folds) or np.ptp(folds) == 0:
                 raise StudyError("folds and repeats must divide the rows into at least two folds")
-            limits.check_folds(*x.shape, len(folds) * len(np.unique(folds)))
+            limits.check_folds(len(x), x.shape[1], len(folds) * len(np.unique(folds)))
             options: dict[str, Any] = {"loss": self.loss, "rule": self.rule, "seed": seed}
             tuned = Tuner(sample, folds, exhaustive=self.exhaustive, **options).tune(self._method())
         self.coef_ = tuned.fit.coef / sample.spread
