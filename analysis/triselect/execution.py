@@ -1,5 +1,6 @@
 """Run a plan's resamples here, on local worker processes or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -45,9 +46,10 @@ def release_workers() -> None:
         loky.get_reusable_executor(reuse=True).shutdown()
 
 
-def _leave_ctrl_c() -> None:
-    """The terminal interrupts workers too, but it is for the parent to stop them."""
+def _start_worker() -> None:
+    # The terminal interrupts workers too, but it is for the parent to stop them.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # so that collecting after each fit skips the imported modules
 
 
 def _fit(plan: Plan, number: int, version: str) -> Arrays:
@@ -57,7 +59,9 @@ def _fit(plan: Plan, number: int, version: str) -> Arrays:
             "A worker has another version of triselect, NumPy, SciPy or numba. "
             "Give every machine the same ones, restart the workers and run again."
         )
-    return plan.fit(number)
+    arrays = plan.fit(number)
+    gc.collect()  # a tuner's folds are large, and sit in a reference cycle
+    return arrays
 
 
 @contextmanager
@@ -67,7 +71,7 @@ def _executor(settings: Settings, tasks: int) -> Iterator[tuple[Executor, Callab
         workers = min(worker_count(settings), tasks)
         threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         pool = loky.get_reusable_executor(
-            workers, timeout=20, env=threads, initializer=_leave_ctrl_c
+            workers, timeout=20, env=threads, initializer=_start_worker
         )
         try:
             yield pool, lambda: workers
